@@ -1,0 +1,1 @@
+"""Reconstructions, fluxes and sources, as pointwise functions that both solvers share."""

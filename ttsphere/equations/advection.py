@@ -1,0 +1,61 @@
+"""A scalar carried in flux form by a given wind."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from ttsphere.equations.base import Cell, Edge, Planet, Value, Values, dot
+
+# No stable run takes a scalar this far beyond its typical peak.
+RUNAWAY = 1e4
+
+
+class Stream(Protocol):
+    """A stream function psi, whose wind is n x grad(psi)."""
+
+    def coefficients(self, seconds: Value) -> Values:
+        """Every scalar that `value` needs. Any JAX function of time may be used here."""
+
+    def value(self, point: Values, coefficients: Values) -> Value:
+        """psi over the planet's radius, in m/s, at a unit vector. Plain arithmetic only."""
+
+
+@dataclass(frozen=True)
+class Advection:
+    """The fields are the scalar and, when there is no `stream`, three Cartesian winds."""
+
+    peak: float  # the scalar's typical largest size
+    speed: float  # the largest wind at any time, in m/s
+    stream: Stream | None = None
+    planet: Planet = Planet()
+
+    @property
+    def variables(self) -> int:
+        return 1
+
+    @property
+    def scales(self) -> tuple[float, ...]:
+        return (self.peak,) if self.stream else (self.peak, self.speed, self.speed, self.speed)
+
+    def coefficients(self, seconds: Value) -> Values:
+        return self.stream.coefficients(seconds) if self.stream else []
+
+    def content(self, fields: Values) -> Value:
+        return fields[0]
+
+    def edge_flux(self, left: Values, right: Values, edge: Edge, coefficients: Values) -> Values:
+        if self.stream:
+            # Differences of psi between corners have no divergence, to rounding.
+            first, second = (self.stream.value(end, coefficients) for end in edge.ends)
+            flow = (first - second) * (1 / self.speed)
+        else:
+            flow = 0.5 * edge.length * (dot(left[1:], edge.normal) + dot(right[1:], edge.normal))
+        return [0.5 * (flow * (left[0] + right[0]) - abs(flow) * (right[0] - left[0]))]
+
+    def tendency(self, fields: Values, cell: Cell, coefficients: Values, dt: Value) -> Values:
+        return [cell.convergence(0)]
+
+    def signal_speed(self, fields: Values) -> Value:
+        return self.speed + 0 * fields[0]
+
+    def faults(self, fields: Values) -> dict[str, Value]:
+        return {"the tracer is growing without bound": abs(fields[0]) > RUNAWAY}

@@ -1,0 +1,93 @@
+"""What an equation must provide, and the geometry it is given.
+
+Equations work on the unit sphere in scaled variables. Their pointwise functions use plain
+arithmetic only, so that the same code runs on JAX arrays and compiles into the CPU kernels.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+Value = Any  # a scalar or an array, traced or not
+Values = Sequence[Value]
+
+
+@dataclass(frozen=True)
+class Planet:
+    radius: float = 6.37122e6  # m
+    gravity: float = 9.80616  # m/s^2
+    rotation: float = 7.292e-5  # rad/s
+
+
+class Edge(NamedTuple):
+    normal: Values  # unit vector from the left cell to the right one
+    length: Value
+    ends: tuple[Values, Values]  # unit vectors; the normal points to the right of first -> second
+
+
+class Side(NamedTuple):
+    """One of a cell's two directions: what `edge_flux` gave at its two edges, and their normals."""
+
+    low: Values
+    high: Values
+    low_normal: Values
+    high_normal: Values
+
+
+class Cell(NamedTuple):
+    position: Values
+    inverse_area: Value
+    sides: tuple[Side, Side]
+
+    def convergence(self, index: int) -> Value:
+        """Net inflow of flux number `index`, per unit area."""
+        first, second = (side.low[index] - side.high[index] for side in self.sides)
+        return (first + second) * self.inverse_area
+
+
+class Equation(Protocol):
+    """A conservation law. Its fields are the evolving variables, then any fixed ones.
+
+    Field 0 is the conserved one, and flux 0 is its flux.
+    """
+
+    @property
+    def planet(self) -> Planet: ...
+
+    @property
+    def variables(self) -> int:
+        """How many of the fields evolve."""
+
+    @property
+    def scales(self) -> tuple[float, ...]:
+        """The SI size of one scaled unit of each field."""
+
+    @property
+    def speed(self) -> float:
+        """The unit of velocity, in m/s."""
+
+    def coefficients(self, seconds: Value) -> Values:
+        """The scalars that the pointwise functions need at this time."""
+
+    def edge_flux(self, left: Values, right: Values, edge: Edge, coefficients: Values) -> Values:
+        """Fluxes through the whole edge, then whatever else `tendency` needs from it."""
+
+    def tendency(self, fields: Values, cell: Cell, coefficients: Values, dt: Value) -> Values:
+        """The rate of change of each variable."""
+
+    def content(self, fields: Values) -> Value:
+        """What is conserved, per unit area: linear in the fields."""
+
+    def signal_speed(self, fields: Values) -> Value:
+        """The fastest signal in m/s, from fields in SI units."""
+
+    def faults(self, fields: Values) -> dict[str, Value]:
+        """Where finite, scaled fields are unphysical, under a description of each fault."""
+
+
+def dot(a: Values, b: Values) -> Value:
+    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
+
+
+def cross(a: Values, b: Values) -> Values:
+    return [a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]]

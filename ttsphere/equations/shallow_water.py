@@ -1,0 +1,121 @@
+"""Rotating shallow water over a bed.
+
+The fields are the free surface, three Cartesian momenta and, if there is one, the bed. Height is
+scaled by the mean depth H and momentum by H sqrt(gH), which makes gravity 1.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import jax.numpy as jnp
+
+from ttsphere.equations.base import Cell, Edge, Planet, Value, Values, cross, dot
+
+# Radial momentum is unphysical, and is damped at this rate per time step.
+RADIAL_DAMPING = 0.5
+# Where `edge_flux` puts its two results that are not fluxes.
+_SURFACE, _LENGTH = 4, 5
+
+
+@dataclass(frozen=True)
+class ShallowWater:
+    mean_depth: float
+    planet: Planet = Planet()
+    flux: Literal["roe", "rusanov"] = "roe"
+    has_bed: bool = False
+    axis: tuple[float, float, float] = (0.0, 0.0, 1.0)  # of the planet's rotation
+
+    @property
+    def variables(self) -> int:
+        return 4
+
+    @property
+    def speed(self) -> float:
+        return math.sqrt(self.planet.gravity * self.mean_depth)
+
+    @property
+    def scales(self) -> tuple[float, ...]:
+        height, momentum = self.mean_depth, self.mean_depth * self.speed
+        return (height, momentum, momentum, momentum) + (height,) * self.has_bed
+
+    def coefficients(self, seconds: Value) -> Values:
+        rate = 2 * self.planet.rotation * self.planet.radius / self.speed
+        return [rate * component for component in self.axis]
+
+    def content(self, fields: Values) -> Value:
+        return fields[0] - fields[4] if self.has_bed else fields[0]
+
+    def edge_flux(self, left: Values, right: Values, edge: Edge, coefficients: Values) -> Values:
+        h_left, h_right = left[0], right[0]
+        if self.has_bed:
+            # One bed height for both sides, so that a level surface has no jump in depth.
+            bed = 0.5 * (left[4] + right[4])
+            h_left, h_right = h_left - bed, h_right - bed
+        solve = _roe if self.flux == "roe" else _rusanov
+        doubled = solve(h_left, h_right, left[1:4], right[1:4], edge.normal)
+        half = 0.5 * edge.length
+        return [*(half * flux for flux in doubled), 0.5 * (left[0] + right[0]), edge.length]
+
+    def tendency(self, fields: Values, cell: Cell, coefficients: Values, dt: Value) -> Values:
+        surface, momentum, up = fields[0], fields[1:4], cell.position
+        # Pressure acts through differences from the cell's own surface, which keeps a lake at rest.
+        slope: Values = [0.0, 0.0, 0.0]
+        for side in cell.sides:
+            low = (side.low[_SURFACE] - surface) * side.low[_LENGTH]
+            high = (side.high[_SURFACE] - surface) * side.high[_LENGTH]
+            slope = [
+                slope[c] + high * side.high_normal[c] - low * side.low_normal[c] for c in range(3)
+            ]
+        weight = self.content(fields) * cell.inverse_area
+        force = [cell.convergence(1 + c) - weight * slope[c] for c in range(3)]
+        radial = dot(up, force) + RADIAL_DAMPING / dt * dot(up, momentum)
+        coriolis, turned = dot(coefficients, up), cross(up, momentum)
+        return [
+            cell.convergence(0),
+            *(force[c] - radial * up[c] - coriolis * turned[c] for c in range(3)),
+        ]
+
+    def signal_speed(self, fields: Values) -> Value:
+        depth = self.content(fields)
+        return dot(fields[1:4], fields[1:4]) ** 0.5 / depth + (self.planet.gravity * depth) ** 0.5
+
+    def faults(self, fields: Values) -> dict[str, Value]:
+        return {"the depth is not positive": self.content(fields) <= 0}
+
+
+def _reciprocals(a: Value, b: Value) -> tuple[Value, Value]:
+    """1/a and 1/b for the price of one division, which is what limits the kernels."""
+    both = 1 / (a * b)
+    return b * both, a * both
+
+
+def _rusanov(h_left: Value, h_right: Value, left: Values, right: Values, normal: Values) -> Values:
+    """Twice the fluxes of mass and momentum, without pressure, damped at the fastest speed."""
+    per_left, per_right = _reciprocals(h_left, h_right)
+    mass_left, mass_right = dot(left, normal), dot(right, normal)
+    u_left, u_right = mass_left * per_left, mass_right * per_right
+    fastest = 0.5 * abs(u_left + u_right) + jnp.sqrt(0.5 * (h_left + h_right))
+    from_left, from_right = u_left + fastest, u_right - fastest
+    return [
+        mass_left + mass_right - fastest * (h_right - h_left),
+        *(from_left * left[c] + from_right * right[c] for c in range(3)),
+    ]
+
+
+def _roe(h_left: Value, h_right: Value, left: Values, right: Values, normal: Values) -> Values:
+    """The same, but with shear damped at the flow's own speed and not at the gravity waves'."""
+    per_left, per_right = _reciprocals(h_left, h_right)
+    mass_left, mass_right = dot(left, normal), dot(right, normal)
+    u_left, u_right = mass_left * per_left, mass_right * per_right
+    h, u = 0.5 * (h_left + h_right), 0.5 * (u_left + u_right)
+    h_jump, u_jump = h_right - h_left, u_right - u_left
+    wave = jnp.sqrt(h)
+    mass = mass_left + mass_right - wave * (h_jump + u * u_jump)
+    shear = abs(u) * h
+    along_normal = shear * u_jump - wave * (h * u_jump + u * h_jump)
+    from_left, from_right = (0.5 * mass + shear) * per_left, (0.5 * mass - shear) * per_right
+    return [
+        mass,
+        *(from_left * left[c] + from_right * right[c] + along_normal * normal[c] for c in range(3)),
+    ]

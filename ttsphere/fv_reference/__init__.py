@@ -1,0 +1,1 @@
+"""The dense finite-volume solver."""

@@ -1,0 +1,1 @@
+"""Compiles pointwise JAX functions into vectorised, threaded CPU loops that XLA calls."""

@@ -1,0 +1,1 @@
+"""Tiles on a device mesh, and the exchange of their edge strips."""

@@ -1,0 +1,44 @@
+"""What is to be solved, and how it is discretised."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from jax.sharding import Mesh
+
+from ttsphere.equations.base import Equation
+from ttsphere.equations.reconstruction import Reconstruction
+from ttsphere.sphere.grid import FACES, Grid
+
+# From unit vectors (3, ...) to fields in SI units (fields, ...), in NumPy.
+Fields = Callable[[np.ndarray], np.ndarray]
+
+COURANT = 0.6
+# Cells along a face's side in the survey of a starting state, whatever the run's own size.
+SURVEY_SIZE = 128
+
+
+@dataclass(frozen=True)
+class Problem:
+    equation: Equation
+    initial: Fields  # every field of the equation, the fixed ones too
+    exact: Callable[[np.ndarray, float], np.ndarray] | None = None  # field 0 at points and seconds
+
+    def survey(self, grid: Grid) -> np.ndarray:
+        """The start on a grid no finer than SURVEY_SIZE, shaped (fields, face, row, column)."""
+        coarse = Grid(min(grid.n, SURVEY_SIZE))
+        return np.stack([self.initial(coarse.points(face)) for face in range(FACES)], axis=1)
+
+    def stable_step(self, grid: Grid) -> float:
+        """A stable time step in seconds. The narrowest cell is 1/sqrt(2) of the widest."""
+        fastest = float(np.max(self.equation.signal_speed(list(self.survey(grid)))))
+        return COURANT * self.equation.planet.radius * grid.spacing / np.sqrt(2) / fastest
+
+
+@dataclass(frozen=True)
+class Discretisation:
+    grid: Grid
+    dt: float  # seconds
+    mesh: Mesh
+    reconstruction: Reconstruction = Reconstruction()
+    tuned: bool = True  # use the compiled kernels where the mesh is made of CPUs

@@ -1,0 +1,1 @@
+"""The equiangular cubed sphere: geometry, neighbours, ghost lines and regridding."""

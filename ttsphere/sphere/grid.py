@@ -1,0 +1,98 @@
+"""Geometry of the equiangular cube, on the unit sphere.
+
+A face's array is indexed (row, column). Columns run along the angle alpha and rows along beta,
+both from -45 to 45 degrees. Points and vectors are Cartesian, with x through 0 degrees east and z
+through the north pole, and their three components come first.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+FACES = 6
+
+# Each face's unit vectors: along its columns, along its rows, and through its centre. The faces
+# are centred on 0, 90, 180 and 270 degrees east, the north pole and the south pole.
+FRAMES = np.array(
+    [
+        [[0, 1, 0], [0, 0, 1], [1, 0, 0]],
+        [[-1, 0, 0], [0, 0, 1], [0, 1, 0]],
+        [[0, -1, 0], [0, 0, 1], [-1, 0, 0]],
+        [[1, 0, 0], [0, 0, 1], [0, -1, 0]],
+        [[0, 1, 0], [-1, 0, 0], [0, 0, 1]],
+        [[0, 1, 0], [1, 0, 0], [0, 0, -1]],
+    ],
+    dtype=np.float64,
+)
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Six faces of n x n cells, each cut into `tiles_per_edge` x `tiles_per_edge` tiles."""
+
+    n: int
+    tiles_per_edge: int = 1
+
+    @property
+    def spacing(self) -> float:
+        return np.pi / (2 * self.n)
+
+    @property
+    def tile_size(self) -> int:
+        return self.n // self.tiles_per_edge
+
+    @property
+    def tile_count(self) -> int:
+        return FACES * self.tiles_per_edge**2
+
+    def tile_origin(self, tile: int) -> tuple[int, int, int]:
+        """A tile's face, first row and first column. Tiles are numbered face by face, by rows."""
+        face, within = divmod(tile, self.tiles_per_edge**2)
+        down, across = divmod(within, self.tiles_per_edge)
+        return face, down * self.tile_size, across * self.tile_size
+
+    def angles(self, index: ArrayLike | None = None) -> np.ndarray:
+        """Angles of the cell centres `index`, all by default. Index -0.5 is the first edge."""
+        cells = np.arange(self.n) if index is None else np.asarray(index)
+        return (cells - (self.n - 1) / 2) * self.spacing
+
+    def points(
+        self, face: int, rows: ArrayLike | None = None, columns: ArrayLike | None = None
+    ) -> np.ndarray:
+        """Unit vectors to the cell centres, shaped (3, rows, columns)."""
+        x, y = np.tan(self.angles(columns))[None, :], np.tan(self.angles(rows))[:, None]
+        along_columns, along_rows, centre = FRAMES[face][:, :, None, None]
+        return (along_columns * x + along_rows * y + centre) / np.sqrt(1 + x * x + y * y)
+
+    def areas(self, rows: ArrayLike | None = None, columns: ArrayLike | None = None) -> np.ndarray:
+        """Cell areas on any face, shaped (rows, columns): the weights that the solvers conserve."""
+        xx, yy = np.tan(self.angles(columns))[None, :] ** 2, np.tan(self.angles(rows))[:, None] ** 2
+        return self.spacing**2 * (1 + xx) * (1 + yy) / (1 + xx + yy) ** 1.5
+
+    def locate(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The face, fractional row and fractional column of each of `points`."""
+        face = np.argmax(np.tensordot(FRAMES[:, 2], points, 1), axis=0)
+        x, y, z = np.einsum("...ac,c...->a...", FRAMES[face], points)
+        row, column = np.arctan2([y, x], z) / self.spacing + (self.n - 1) / 2
+        return face, row, column
+
+
+def to_lon_lat(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Longitude in (-pi, pi] and latitude, in radians."""
+    x, y, z = points
+    return np.arctan2(y, x), np.arctan2(z, np.hypot(x, y))
+
+
+def from_lon_lat(lon: ArrayLike, lat: ArrayLike) -> np.ndarray:
+    """Unit vectors at longitudes and latitudes in radians."""
+    lon, lat = np.broadcast_arrays(lon, lat)
+    return np.stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)])
+
+
+def east_north(lon: ArrayLike, lat: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    """The eastward and northward unit vectors. At a pole they follow the longitude given."""
+    lon, lat = np.broadcast_arrays(lon, lat)
+    east = np.stack([-np.sin(lon), np.cos(lon), np.zeros(lon.shape)])
+    north = np.stack([-np.sin(lat) * np.cos(lon), -np.sin(lat) * np.sin(lon), np.cos(lat)])
+    return east, north
