@@ -1,0 +1,58 @@
+import math
+
+import numpy as np
+import pytest
+
+from ttsphere import cases
+from ttsphere.errors import InputError
+from ttsphere.sphere.grid import Grid
+
+
+def test_functions_reproduce_the_mountain_case():
+    own = cases.from_functions(
+        height=lambda lon, lat: (
+            5960 - (6.37122e6 * 7.292e-5 * 20 + 200) * np.sin(np.radians(lat)) ** 2 / 9.80616
+        ),
+        u=lambda lon, lat: 20 * np.cos(np.radians(lat)),
+        bed=lambda lon, lat: 2000 * np.maximum(1 - np.hypot(lon + 90, lat - 30) / 20, 0),
+    )
+    built = cases.build("williamson5")
+    np.testing.assert_allclose(own.survey(Grid(15)), built.survey(Grid(15)), atol=1e-9)
+    assert own.equation.has_bed
+    assert own.equation.mean_depth == pytest.approx(built.equation.mean_depth)
+
+
+def test_a_tracer_gets_its_wind_as_a_vector_at_the_pole_too():
+    problem = cases.from_functions(
+        tracer=lambda lon, lat: 3 * (abs(lat) < 30),
+        u=lambda lon, lat: 20 * np.sin(np.radians(lat)) * np.cos(np.radians(lon)),
+        v=lambda lon, lat: -20 * np.sin(np.radians(lon)),
+    )
+    assert problem.equation.scales == pytest.approx((3, 20, 20, 20), rel=1e-3)
+    np.testing.assert_allclose(problem.initial(np.array([0, 0, 1.0])), [0, 0, 20, 0], atol=1e-13)
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({}, "exactly one of"),
+        ({"height": 1, "tracer": 1}, "exactly one of"),
+        ({"tracer": 1, "u": 1, "bed": 0}, "no effect on a tracer"),
+        ({"tracer": 1}, "wind is zero"),
+        ({"tracer": lambda lon, lat: lon > 200, "u": 1}, "-180 to 180"),
+        ({"height": 100, "bed": lambda lon, lat: 2 * lat}, "must be positive"),
+        ({"height": lambda lon, lat: math.cos(lat)}, "use np.cos"),
+        ({"height": lambda lon, lat: 1 if lat > 0 else 2}, "np.where"),
+        ({"height": lambda lon: lon}, "take two arrays"),
+        ({"height": lambda lon, lat: None}, "real numbers"),
+        ({"height": "5000"}, "real numbers"),
+        ({"height": lambda lon, lat: lat[0, 0]}, "one value for each point"),
+        ({"height": np.ones((4, 8))}, "is an array"),
+        ({"height": 1, "v": lambda lon, lat: np.where(lat > 80, np.nan, 0)}, "v is not finite at"),
+        ({"height": lambda lon, lat: np.ma.masked_greater(lat + 100, 180)}, "not finite"),
+    ],
+)
+def test_mistakes_are_named_in_one_line(given, message):
+    with pytest.raises(InputError, match=message) as caught:
+        cases.from_functions(**given)
+    assert "\n" not in str(caught.value)

@@ -1,0 +1,72 @@
+"""The built-in cases, by name."""
+
+import difflib
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from ttsphere.cases import deformation, galewsky, lake, lauter, solid_body, williamson
+from ttsphere.cases.common import EARTH, Flux, Settings
+from ttsphere.equations.base import Planet
+from ttsphere.errors import InputError
+from ttsphere.scheme.problem import Problem
+
+
+@dataclass(frozen=True)
+class Case:
+    description: str
+    default_days: float
+    make: Callable[[Settings], Problem] = field(repr=False)
+    tilted: bool = False  # whether alpha has any effect
+
+
+CASES = {
+    "cosine-bell": Case(
+        "Advection: a cosine bell once round the sphere (Williamson 1)",
+        12,
+        solid_body.cosine_bell,
+        tilted=True,
+    ),
+    "gaussian-hill": Case(
+        "Advection: a smooth hill once round the sphere",
+        12,
+        solid_body.gaussian_hill,
+        tilted=True,
+    ),
+    "deformation": Case(
+        "Advection: two smooth hills drawn into filaments and back", 12, deformation.hills
+    ),
+    "deformation-bells": Case(
+        "Advection: two cosine bells drawn into filaments and back", 12, deformation.bells
+    ),
+    "deformation-cylinders": Case(
+        "Advection: two slotted cylinders drawn into filaments and back", 12, deformation.cylinders
+    ),
+    "williamson2": Case(
+        "Shallow water: steady geostrophic flow", 5, williamson.steady_flow, tilted=True
+    ),
+    "williamson5": Case("Shallow water: zonal flow over a mountain", 15, williamson.mountain),
+    "williamson6": Case("Shallow water: a Rossby-Haurwitz wave", 14, williamson.rossby_haurwitz),
+    "galewsky": Case("Shallow water: an unstable mid-latitude jet", 6, galewsky.unstable_jet),
+    "lauter": Case(
+        "Shallow water: unsteady solid-body rotation, exact at all times",
+        5,
+        lauter.unsteady_rotation,
+        tilted=True,
+    ),
+    "lake-at-rest": Case("Shallow water: still water over a mountain", 1, lake.over_cone),
+    "lake-at-rest-rough": Case(
+        "Shallow water: still water over rough ground", 1, lake.over_rough_ground
+    ),
+}
+
+
+def build(name: str, *, alpha: float = 45.0, planet: Planet = EARTH, flux: Flux = "roe") -> Problem:
+    """The case called `name`. `alpha` is the tilt of its flow in degrees, where it has one."""
+    if name not in CASES:
+        close = difflib.get_close_matches(str(name).lower(), CASES, n=3)
+        advice = f"did you mean {' or '.join(close)}?" if close else f"use {', '.join(CASES)}"
+        raise InputError(f"there is no case {name!r}: {advice}")
+    if not math.isfinite(alpha):
+        raise InputError(f"alpha is {alpha}: give the tilt in degrees, such as 45")
+    return CASES[name].make(Settings(alpha, planet, flux))

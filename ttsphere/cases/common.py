@@ -1,0 +1,103 @@
+"""What the cases share: their settings, some geometry, and the making of a shallow-water start."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+import numpy as np
+
+from ttsphere.equations.base import Planet, Value, Values, cross
+from ttsphere.equations.shallow_water import ShallowWater
+from ttsphere.errors import InputError
+from ttsphere.scheme.problem import SURVEY_SIZE, Problem
+from ttsphere.sphere.grid import FACES, Grid, to_lon_lat
+
+DAY = 86400.0
+# The standard cases go once round the planet in this time.
+REVOLUTION = 12 * DAY
+NORTH = (0.0, 0.0, 1.0)
+EARTH = Planet()
+# Scales come from this grid, so that a problem is the same whatever size it is run at.
+SURVEY = Grid(SURVEY_SIZE // 2)
+
+Flux = Literal["roe", "rusanov"]
+Vector = tuple[float, float, float]
+Scalar = Callable[[np.ndarray], Value]  # of unit vectors (3, ...)
+Wind = Callable[[np.ndarray], Values]  # three Cartesian components in m/s
+
+
+@dataclass(frozen=True)
+class Settings:
+    alpha: float  # degrees
+    planet: Planet
+    flux: Flux
+
+    def __post_init__(self) -> None:
+        if self.flux not in get_args(Flux):
+            raise InputError(f"there is no flux {self.flux!r}: use {' or '.join(get_args(Flux))}")
+
+    @property
+    def axis(self) -> Vector:
+        """The axis of the tilted flows."""
+        tilt = math.radians(self.alpha)
+        return -math.sin(tilt), 0.0, math.cos(tilt)
+
+    @property
+    def equator_speed(self) -> float:
+        """The wind, in m/s, that circles the planet in one REVOLUTION."""
+        return 2 * math.pi * self.planet.radius / REVOLUTION
+
+
+def solid_body(axis: Vector, speed: float) -> Wind:
+    return lambda points: cross([speed * component for component in axis], list(points))
+
+
+def along(axis: Values | np.ndarray, points: np.ndarray) -> np.ndarray:
+    """The cosine of the angle between a unit vector and each point."""
+    return axis[0] * points[0] + axis[1] * points[1] + axis[2] * points[2]
+
+
+def survey_points() -> np.ndarray:
+    """The centres of the SURVEY grid, shaped (3, face, row, column)."""
+    return np.stack([SURVEY.points(face) for face in range(FACES)], axis=1)
+
+
+def place(point: np.ndarray) -> str:
+    lon, lat = np.degrees(to_lon_lat(point))
+    return f"longitude {lon:.1f}, latitude {lat:.1f}"
+
+
+def shallow_water(
+    settings: Settings,
+    surface: Scalar,
+    wind: Wind,
+    *,
+    bed: Scalar | None = None,
+    axis: Vector = NORTH,
+    exact: Callable[[np.ndarray, float], np.ndarray] | None = None,
+    remedy: str = "use a planet nearer to Earth in radius, gravity and rotation",
+) -> Problem:
+    """The problem that starts from this free surface and wind. `remedy` is for a dry start."""
+
+    def initial(points: np.ndarray) -> np.ndarray:
+        fields = np.empty((5 if bed else 4, *points.shape[1:]))
+        fields[0] = surface(points)
+        if bed:
+            fields[4] = bed(points)
+        depth = fields[0] - fields[4] if bed else fields[0]
+        for index, component in enumerate(wind(points), start=1):
+            fields[index] = depth * component
+        return fields
+
+    points = survey_points()
+    fields = initial(points)
+    depth = fields[0] - fields[4] if bed else fields[0]
+    if depth.min() <= 0:
+        where = place(points.reshape(3, -1)[:, depth.argmin()])
+        raise InputError(
+            f"the depth starts at {depth.min():.4g} m at {where}, and must be positive: {remedy}"
+        )
+    mean_depth = float(np.average(depth.mean(axis=0), weights=SURVEY.areas()))
+    equation = ShallowWater(mean_depth, settings.planet, settings.flux, bed is not None, axis)
+    return Problem(equation, initial, exact)
