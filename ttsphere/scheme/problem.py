@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from jax.sharding import Mesh
@@ -42,3 +43,4 @@ class Discretisation:
     mesh: Mesh
     reconstruction: Reconstruction = Reconstruction()
     tuned: bool = True  # use the compiled kernels where the mesh is made of CPUs
+    precision: Literal["float64", "float32"] = "float64"  # float32 runs in plain JAX

@@ -1,0 +1,106 @@
+"""The dense solver: every cell is stored and stepped."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import jax
+import numpy as np
+
+from ttsphere.equations.base import Equation
+from ttsphere.fv_reference.step import DenseState, DenseTables, step, with_halo
+from ttsphere.parallel.mesh import gather
+from ttsphere.scheme import metric
+from ttsphere.scheme.health import check_start, is_faulty
+from ttsphere.scheme.stepping import ShardedSolver
+from ttsphere.scheme.tiled import sample_face, tile_fields
+from ttsphere.sphere.ghosts import ghost_weights
+from ttsphere.sphere.grid import Grid
+
+# The start is evaluated this many cells at a time, to bound its temporary arrays.
+BLOCK_CELLS = 1 << 16
+
+
+def memory_needed(equation: Equation, grid: Grid) -> int:
+    """Peak bytes: the state given, the one returned, two stages, and a copy for output."""
+    fixed = len(equation.scales) - equation.variables
+    return 8 * 6 * grid.n**2 * (5 * equation.variables + 2 * fixed)
+
+
+@dataclass(frozen=True)
+class DenseSnapshot:
+    equation: Equation
+    grid: Grid
+    groups: list[np.ndarray]  # the scaled variables by tile, then any fixed fields
+
+    @cached_property
+    def mass(self) -> float:
+        cells, total = np.arange(self.grid.tile_size), 0.0
+        for tile in range(self.grid.tile_count):
+            _, row, column = self.grid.tile_origin(tile)
+            content = self.equation.content([f for group in self.groups for f in group[tile]])
+            total += float(np.sum(content * self.grid.areas(row + cells, column + cells)))
+        return total * self.equation.scales[0] * self.equation.planet.radius**2
+
+    def sample(self, face: int, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        def block(tile: int, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+            return np.concatenate([g[tile][:, rows[:, None], columns] for g in self.groups])
+
+        return sample_face(self.equation, self.grid, block, face, rows, columns)
+
+
+class DenseSolver(ShardedSolver[DenseState]):
+    def _evaluate(self, wanted: slice) -> np.ndarray:
+        grid, count = self.discretisation.grid, len(self.problem.equation.scales[wanted])
+        cells = np.arange(grid.tile_size)
+        result = np.empty((grid.tile_count, count, len(cells), len(cells)))
+        for tile in range(grid.tile_count):
+            for rows in np.array_split(cells, 1 + len(cells) ** 2 // BLOCK_CELLS):
+                result[tile][:, rows] = tile_fields(self.problem, grid, tile, rows, cells)[wanted]
+        return result
+
+    @cached_property
+    def tables(self) -> DenseTables:
+        setup, equation = self.discretisation, self.problem.equation
+        weights = ghost_weights(setup.grid, setup.reconstruction.reach)
+        with jax.enable_x64(True):
+            tables = self.layout.place(
+                DenseTables(metric.tables(setup.grid), weights, (), setup.dt)
+            )
+            if len(equation.scales) == equation.variables:
+                return tables
+            fixed = self.layout.place(self._evaluate(slice(equation.variables, None)))
+            arguments = fixed, tables.ghost_weights
+            group = self._call("fixed", partial(with_halo, self.layout), arguments, (fixed, fixed))
+            return tables._replace(fixed=(group,))
+
+    def start(self) -> DenseState:
+        check_start(self.problem, self.discretisation.grid)
+        _ = self.tables  # set-up, which is no part of the first step's time
+        fields = self._evaluate(slice(self.problem.equation.variables))
+        return self.restore({"fields": fields, "step": np.int64(0)})
+
+    def restore(self, arrays: Mapping[str, np.ndarray | jax.Array | np.generic]) -> DenseState:
+        with jax.enable_x64(True):
+            return self.layout.place(DenseState._make(arrays[name] for name in DenseState._fields))
+
+    def snapshot(self, state: DenseState) -> DenseSnapshot:
+        groups = [state.fields, *(data for data, _ in self.tables.fixed)]
+        return DenseSnapshot(
+            self.problem.equation, self.discretisation.grid, [*map(gather, groups)]
+        )
+
+    def _step(self, tables: DenseTables, state: DenseState, in_place: bool) -> DenseState:
+        return step(self.layout, tables, state, in_place)
+
+    def _attempt(self, state: DenseState, steps: int) -> tuple[DenseState, bool]:
+        def run(tables: DenseTables, state: DenseState, steps: jax.Array) -> tuple:
+            # The first step reads the caller's state; the rest work in the memory of its result.
+            state = self._step(tables, state, in_place=False)
+            state = jax.lax.fori_loop(1, steps, lambda _, s: self._step(tables, s, True), state)
+            groups = [state.fields, *(data for data, _ in tables.fixed)]
+            fields = [group[:, f] for group in groups for f in range(group.shape[1])]
+            return state, is_faulty(self.problem.equation, fields)
+
+        after, faulty = self._call("steps", run, (self.tables, state, np.int64(steps)), (state, 0))
+        return after, bool(faulty)

@@ -1,0 +1,201 @@
+"""Loops, integers and float64 vectors, written in Python and emitted as LLVM IR.
+
+Vectors are explicit, so no kernel depends on a compiler's choosing to vectorise it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from llvmlite import binding, ir
+
+F64, I64, I32, I1 = ir.DoubleType(), ir.IntType(64), ir.IntType(32), ir.IntType(1)
+POINTER, VOID = ir.PointerType(), ir.VoidType()
+LANES = 8 if binding.get_host_cpu_features().get("avx512f") else 4
+VECTOR, MASK = ir.VectorType(F64, LANES), ir.VectorType(I1, LANES)
+
+Raw = Any  # an llvmlite value
+
+
+def round_up(size: int, multiple: int = LANES) -> int:
+    return -(-size // multiple) * multiple
+
+
+def _integer_operator(name: str, swapped: bool = False) -> Any:
+    def apply(self: Int, other: Int | int) -> Int:
+        pair = self.raw, self.code.integer(other).raw
+        return Int(self.code, getattr(self.code.ir, name)(*(pair[::-1] if swapped else pair)))
+
+    return apply
+
+
+def _comparison(symbol: str) -> Any:
+    def compare(self: Int, other: Int | int) -> Raw:
+        return self.code.ir.icmp_signed(symbol, self.raw, self.code.integer(other).raw)
+
+    return compare
+
+
+class Int:
+    """An integer known only when the kernel runs. Divide only non-negative ones."""
+
+    def __init__(self, code: Code, raw: Raw) -> None:
+        self.code, self.raw = code, raw
+
+    __add__ = __radd__ = _integer_operator("add")
+    __mul__ = __rmul__ = _integer_operator("mul")
+    __sub__, __rsub__ = _integer_operator("sub"), _integer_operator("sub", swapped=True)
+    __floordiv__, __mod__ = _integer_operator("udiv"), _integer_operator("urem")
+    __lt__, __le__, __gt__, __ge__ = map(_comparison, ["<", "<=", ">", ">="])
+    equals = _comparison("==")
+
+    def unravel(self, shape: Sequence[int]) -> list[Int]:
+        index, rest = [], self
+        for size in reversed(shape):
+            index.append(rest % size)
+            rest = rest // size
+        return index[::-1]
+
+
+class Array:
+    """A place in memory. Indexing and adding give other places; nothing is read until asked."""
+
+    def __init__(self, code: Code, raw: Raw, strides: Sequence[int] = (1,), item: Raw = F64):
+        self.code, self.raw, self.strides, self.item = code, raw, tuple(strides), item
+
+    def shaped(self, shape: Sequence[int]) -> Array:
+        strides = [1]
+        for size in reversed(shape[1:]):
+            strides.insert(0, size * strides[0])
+        return Array(self.code, self.raw, strides, self.item)
+
+    def __add__(self, items: Int | int) -> Array:
+        moved = self.code.ir.gep(self.raw, [self.code.integer(items).raw], source_etype=self.item)
+        return Array(self.code, moved, self.strides, self.item)
+
+    def __getitem__(self, index: Int | int | tuple[Int | int, ...]) -> Array:
+        indices = index if isinstance(index, tuple) else (index,)
+        moved = self + sum(i * stride for i, stride in zip(indices, self.strides, strict=False))
+        return Array(self.code, moved.raw, self.strides[len(indices) :] or (1,), self.item)
+
+    def section(self, axis: int, index: Int | int) -> Array:
+        """The array that is left when one axis is fixed."""
+        strides = self.strides[:axis] + self.strides[axis + 1 :]
+        return Array(self.code, (self + index * self.strides[axis]).raw, strides, self.item)
+
+    def get(self) -> Raw:
+        return self.code.ir.load(self.raw, typ=self.item)
+
+    def get_int(self) -> Int:
+        value = self.get()
+        return Int(self.code, value if self.item is I64 else self.code.ir.sext(value, I64))
+
+    def set(self, value: Raw) -> None:
+        self.code.ir.store(value, self.raw)
+
+    def splat(self) -> Raw:
+        """This one number in every lane."""
+        return self.code.splat(self.get())
+
+    def load(self, available: Int | None = None) -> Raw:
+        """The vector that starts here. Lanes past `available` are zero, and are not read."""
+        builder = self.code.ir
+        if available is None:
+            return builder.load(self.raw, typ=VECTOR, align=8)
+        with builder.if_else(available >= LANES, likely=True) as (whole, part):
+            with whole:
+                full = self.load(), builder.block
+            with part:
+                arguments = self.raw, I32(8), self.code.lanes_below(available), VECTOR(None)
+                tail = self.code.call(f"llvm.masked.load.v{LANES}f64.p0", VECTOR, *arguments)
+                partial = tail, builder.block
+        merged = builder.phi(VECTOR)
+        merged.add_incoming(*full)
+        merged.add_incoming(*partial)
+        return merged
+
+    def store(self, vector: Raw, available: Int | None = None) -> None:
+        builder = self.code.ir
+        if available is None:
+            builder.store(vector, self.raw, align=8)
+            return
+        with builder.if_else(available >= LANES, likely=True) as (whole, part):
+            with whole:
+                self.store(vector)
+            with part:
+                arguments = vector, self.raw, I32(8), self.code.lanes_below(available)
+                self.code.call(f"llvm.masked.store.v{LANES}f64.p0", VOID, *arguments)
+
+    def prefetch(self, write: bool = False) -> None:
+        """Start fetching this cache line into the second-level cache. Any address is safe."""
+        self.code.call("llvm.prefetch.p0", VOID, self.raw, I32(int(write)), I32(2), I32(1))
+
+
+class Code:
+    """The body of one function."""
+
+    def __init__(self, function: ir.Function) -> None:
+        # Stack slots go in a block of their own, from which LLVM promotes them to registers.
+        self._slots = ir.IRBuilder(function.append_basic_block())
+        self.ir = ir.IRBuilder(function.append_basic_block())
+        self._slots.position_before(self._slots.branch(self.ir.block))
+
+    def integer(self, value: Any) -> Int:
+        return value if isinstance(value, Int) else Int(self, I64(int(value)))
+
+    def slot(self, value: Raw) -> Array:
+        """A variable that starts at `value`."""
+        raw = self._slots.alloca(value.type)
+        raw.type = POINTER
+        place = Array(self, raw, item=value.type)
+        place.set(value)
+        return place
+
+    @contextmanager
+    def loop(self, start: Any, stop: Any, step: Any = 1) -> Iterator[Int]:
+        counter = self.slot(self.integer(start).raw)
+        test, body, after = (self.ir.append_basic_block() for _ in range(3))
+        self.ir.branch(test)
+        self.ir.position_at_end(test)
+        index = Int(self, counter.get())
+        self.ir.cbranch(index < stop, body, after)
+        self.ir.position_at_end(body)
+        yield index
+        counter.set((index + step).raw)
+        self.ir.branch(test)
+        self.ir.position_at_end(after)
+
+    def when(self, condition: Raw) -> Any:
+        return self.ir.if_then(condition)
+
+    def choose(self, condition: Raw, yes: Array, no: Array) -> Array:
+        return Array(self, self.ir.select(condition, yes.raw, no.raw), yes.strides, yes.item)
+
+    def minimum(self, a: Any, b: Any) -> Int:
+        pair = self.integer(a).raw, self.integer(b).raw
+        return Int(self, self.call("llvm.smin.i64", I64, *pair))
+
+    def maximum(self, a: Any, b: Any) -> Int:
+        pair = self.integer(a).raw, self.integer(b).raw
+        return Int(self, self.call("llvm.smax.i64", I64, *pair))
+
+    def splat(self, scalar: Raw) -> Raw:
+        empty = ir.VectorType(scalar.type, LANES)(None)
+        first = self.ir.insert_element(empty, scalar, I32(0))
+        return self.ir.shuffle_vector(first, empty, ir.VectorType(I32, LANES)(None))
+
+    def lanes_below(self, count: Int) -> Raw:
+        lanes = ir.VectorType(I64, LANES)([I64(lane) for lane in range(LANES)])
+        return self.ir.icmp_signed("<", lanes, self.splat(count.raw))
+
+    def multiply_add(self, a: Raw, b: Raw, c: Raw) -> Raw:
+        return self.call(f"llvm.fmuladd.v{LANES}f64", VECTOR, a, b, c)
+
+    def call(self, name: str, result: Raw, *arguments: Raw) -> Raw:
+        """Call an LLVM intrinsic, or a C function of this process."""
+        module = self.ir.module
+        if name not in module.globals:
+            ir.Function(module, ir.FunctionType(result, [a.type for a in arguments]), name)
+        return self.ir.call(module.globals[name], arguments)

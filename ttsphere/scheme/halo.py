@@ -1,0 +1,70 @@
+"""The one halo exchange, for both solvers. It touches nothing but edge strips.
+
+Strips are shaped (tile, side, line, field, along), with line 0 against the side. Vectors travel as
+Cartesian components in the planet's frame, so they need no turning.
+"""
+
+import jax
+import jax.numpy as jnp
+
+from ttsphere.equations.reconstruction import Reconstruction
+from ttsphere.parallel.exchange import Schedule, swap
+from ttsphere.sphere.ghosts import BAND, OFFSETS
+
+
+def extend(strips: jax.Array, plan: Schedule, tiled: bool) -> jax.Array:
+    """Lengthen strips by BAND cells at each end, from the next tiles of the same face.
+
+    What appears beyond a face's corner is finite and meaningless: give it no weight.
+    """
+    if not tiled:
+        return jnp.pad(strips, [(0, 0)] * (strips.ndim - 1) + [(BAND, BAND)])
+    tiles, rest = strips.shape[0], strips.shape[2:-1]
+    tips = jnp.stack([strips[..., :BAND], strips[..., -BAND:]], axis=1)
+
+    def turn(array: jax.Array) -> jax.Array:
+        """Between (end, axis, low or high) of a strip and the side that this end touches."""
+        return jnp.swapaxes(array, 1, 2)[:, ::-1]
+
+    outgoing = turn(tips.reshape(tiles, 2, 2, 2, *rest, BAND))
+    incoming = swap(outgoing.reshape(tiles, 4, 2, *rest, BAND), plan).reshape(outgoing.shape)
+    beyond = jnp.swapaxes(incoming[:, ::-1], 1, 2).reshape(tips.shape)
+    return jnp.concatenate([beyond[:, 0], strips, beyond[:, 1]], axis=-1)
+
+
+def interpolate(extended: jax.Array, weights: jax.Array) -> jax.Array:
+    """Move lines to the ghost cells' positions. Differences keep a constant exactly."""
+    size = extended.shape[-1] - 2 * BAND
+    here = extended[..., BAND : BAND + size]
+    return here + sum(
+        weights[..., tap, None, :] * (extended[..., BAND + offset : BAND + offset + size] - here)
+        for tap, offset in enumerate(OFFSETS)
+    )
+
+
+def edge_state(inside: jax.Array, ghosts: jax.Array, reconstruction: Reconstruction) -> jax.Array:
+    """A tile's reconstructed values on its own sides, shaped (tile, side, field, along)."""
+    reach = reconstruction.reach
+    lines = [inside[:, :, line] for line in range(reach, -1, -1)]
+    return reconstruction.at_edge(lines + [ghosts[:, :, line] for line in range(reach)])
+
+
+def exchange(
+    strips: jax.Array,
+    weights: jax.Array,
+    plan: Schedule,
+    tiled: bool,
+    reconstruction: Reconstruction,
+) -> jax.Array:
+    """From reach + 1 lines inside each side to the halo: `reach` ghost lines, then the
+    neighbour's edge state.
+
+    Each tile repeats its neighbour's reconstruction, so that both compute the same flux after one
+    swap and not two.
+    """
+    reach = reconstruction.reach
+    theirs = swap(strips, plan)
+    both = extend(jnp.stack([theirs[:, :, :reach], strips[:, :, :reach]], axis=2), plan, tiled)
+    ghosts = interpolate(both, weights[:, :, None])
+    outside = edge_state(theirs, ghosts[:, :, 1], reconstruction)
+    return jnp.concatenate([ghosts[:, :, 0], outside[:, :, None]], axis=2)

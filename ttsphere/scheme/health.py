@@ -1,0 +1,67 @@
+"""Noticing that a state has stopped being physical, and saying where."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ttsphere.equations.base import Equation, Values
+from ttsphere.errors import InputError, RunFailed
+from ttsphere.parallel.mesh import AXIS
+from ttsphere.scheme.problem import Problem
+from ttsphere.scheme.solver import Snapshot
+from ttsphere.sphere.grid import FACES, Grid, to_lon_lat
+
+NOT_FINITE = "the state is not finite"
+# The search for a fault looks at no more than this many cells along a face's side.
+SEARCH_SIZE = 1024
+
+
+def is_faulty(equation: Equation, fields: Values) -> jax.Array:
+    """On any device. Field 0 is enough: a NaN in another reaches it within one stage."""
+    bad = ~jnp.isfinite(fields[0])
+    for fault in equation.faults(fields).values():
+        bad |= fault
+    return jax.lax.pmax(jnp.any(bad).astype(jnp.int32), AXIS) > 0
+
+
+def _faults(equation: Equation, fields: np.ndarray) -> dict[str, np.ndarray]:
+    scaled = [field / scale for field, scale in zip(fields, equation.scales, strict=True)]
+    return {**equation.faults(scaled), NOT_FINITE: ~np.isfinite(fields).all(axis=0)}
+
+
+def _place(grid: Grid, face: int, row: int, column: int) -> str:
+    lon, lat = np.degrees(to_lon_lat(grid.points(face, [row], [column])[:, 0, 0]))
+    return f"{abs(lat):.1f}°{'NS'[int(lat < 0)]} {abs(lon):.1f}°{'EW'[int(lon < 0)]} (face {face})"
+
+
+def check_start(problem: Problem, grid: Grid) -> None:
+    survey = problem.survey(grid)
+    for fault, where in _faults(problem.equation, survey).items():
+        if where.any():
+            place = _place(Grid(where.shape[-1]), *np.argwhere(where)[0])
+            raise InputError(
+                f"at the start, {fault} near {place}; the fields must be finite, "
+                "and the surface above the bed"
+            )
+
+
+def failure(
+    equation: Equation, grid: Grid, before: Snapshot, after: Snapshot, step: int, dt: float
+) -> RunFailed:
+    """Describe the step that led from a sound state to a faulty one."""
+    cells = np.linspace(0, grid.n - 1, min(grid.n, SEARCH_SIZE)).round().astype(int)
+    found = []
+    with np.errstate(all="ignore"):
+        for face in range(FACES):
+            # One NaN spoils a whole compressed tile, so the wildest cell just before it is named.
+            sound = before.sample(face, cells, cells)[0]
+            wildness = 1 + np.hypot(*np.gradient(sound))
+            for fault, where in _faults(equation, after.sample(face, cells, cells)).items():
+                score = np.where(where, wildness, -1 / wildness)
+                row, column = np.unravel_index(np.argmax(score), score.shape)
+                found.append((score.max(), fault, face, cells[row], cells[column]))
+    _, fault, *cell = max(found, key=lambda entry: entry[0])
+    return RunFailed(
+        f"step {step} (day {step * dt / 86400:.4g}): {fault} near {_place(grid, *cell)}; "
+        f"try a --dt shorter than {dt:.4g} s"
+    )

@@ -1,0 +1,59 @@
+"""How a run lies on its devices: what a step needs to know while it is being traced."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+
+from ttsphere.native.kernel import cores
+from ttsphere.parallel.exchange import Schedule, schedule
+from ttsphere.parallel.mesh import BY_TILE, EVERYWHERE, distribute
+from ttsphere.scheme import halo
+from ttsphere.scheme.problem import Discretisation
+from ttsphere.scheme.stencil import Stencil
+
+
+@dataclass(frozen=True)
+class Layout:
+    stencil: Stencil
+    discretisation: Discretisation
+
+    @property
+    def plan(self) -> Schedule:
+        return schedule(self.discretisation.grid.tiles_per_edge, self.discretisation.mesh.size)
+
+    @property
+    def threads(self) -> int:
+        """For each device's compiled kernels; 0 where the step runs in plain JAX."""
+        setup = self.discretisation
+        devices = setup.mesh.local_devices
+        if not setup.tuned or setup.precision != "float64" or devices[0].platform != "cpu":
+            return 0
+        return -(-cores() // len(devices))
+
+    def exchange(self, strips: jax.Array, weights: jax.Array) -> jax.Array:
+        tiled = self.discretisation.grid.tiles_per_edge > 1
+        return halo.exchange(strips, weights, self.plan, tiled, self.stencil.reconstruction)
+
+    def place(self, tree: Any) -> Any:
+        """Put host arrays on the mesh, floats in the run's precision."""
+
+        def one(value: Any) -> jax.Array:
+            array = np.asarray(value)
+            if array.dtype.kind == "f":
+                array = array.astype(self.discretisation.precision, copy=False)
+            return distribute(array, self.discretisation.mesh)
+
+        return jax.tree.map(one, tree)
+
+    def sharded(self, function: Callable[..., Any], arguments: tuple, results: Any) -> Callable:
+        """`function` on each device's tiles. The examples tell scalars from arrays by tile."""
+        inputs, outputs = jax.tree.map(
+            lambda leaf: BY_TILE if np.ndim(leaf) else EVERYWHERE, (arguments, results)
+        )
+        mesh = self.discretisation.mesh
+        return jax.shard_map(
+            function, mesh=mesh, in_specs=inputs, out_specs=outputs, check_vma=False
+        )

@@ -1,0 +1,96 @@
+"""A tile's geometry as one-dimensional tables, and the edges and cells that follow from them.
+
+Nothing here is of size N x N. Axis 0 counts a tile's rows and axis 1 its columns.
+"""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+
+from ttsphere.equations.base import Edge, Value, Values, dot
+from ttsphere.native.builder import round_up
+from ttsphere.sphere.grid import FRAMES, Grid
+
+
+class Axis(NamedTuple):
+    """Entry i describes cell i and the edge before it. A point is the sum of two axes' vectors."""
+
+    normal: Values  # of the edge
+    edge_vector: Values
+    edge_tangent_squared: Value
+    edge_secant: Value  # times the spacing
+    is_first: Value  # 1 on the tile's first edge
+    is_last: Value
+    cell_vector: Values
+    cell_secant_squared: Value
+    cell_inverse_width: Value
+    first_end: Values  # the cell's two edge vectors, in the order that `Edge.ends` asks for
+    second_end: Values
+
+
+_WIDTHS = [3 if kind is Values else 1 for kind in Axis.__annotations__.values()]
+ENTRIES = sum(_WIDTHS)
+
+
+def unpack(entries: Values) -> Axis:
+    """Name the ENTRIES rows of a table."""
+    rest = iter(entries)
+    return Axis(*([next(rest) for _ in range(3)] if size == 3 else next(rest) for size in _WIDTHS))
+
+
+def tables(grid: Grid) -> np.ndarray:
+    """Shaped (tile, axis, ENTRIES, length), with room past the last edge for whole vectors."""
+    size = grid.tile_size
+    index = np.minimum(np.arange(round_up(size + 1, 8) + 8), size)
+    result = np.empty((grid.tile_count, 2, ENTRIES, len(index)))
+    for tile in range(grid.tile_count):
+        face, *origin = grid.tile_origin(tile)
+        centre = FRAMES[face, 2][:, None]
+        for axis in range(2):
+            direction = FRAMES[face, 1 - axis][:, None]
+            low, middle, high = (grid.angles(origin[axis] + index + at) for at in (-0.5, 0, 0.5))
+            vectors = [np.tan(angle) * direction + centre / 2 for angle in (low, middle, high)]
+            result[tile, axis] = np.vstack(
+                Axis(
+                    normal=np.cos(low) * direction - np.sin(low) * centre,
+                    edge_vector=vectors[0],
+                    edge_tangent_squared=np.tan(low) ** 2,
+                    edge_secant=grid.spacing / np.cos(low),
+                    is_first=index == 0,
+                    is_last=index == size,
+                    cell_vector=vectors[1],
+                    cell_secant_squared=1 + np.tan(middle) ** 2,
+                    cell_inverse_width=np.cos(middle) ** 2 / grid.spacing,
+                    first_end=vectors[2 * axis],
+                    second_end=vectors[2 - 2 * axis],
+                )
+            )
+    return result
+
+
+def _unit(a: Values, b: Values) -> Values:
+    total = [a[c] + b[c] for c in range(3)]
+    inverse = 1 / jnp.sqrt(dot(total, total))
+    return [component * inverse for component in total]
+
+
+def edge_geometry(across: Axis, along: Axis) -> Edge:
+    """The edge before a cell of `across`, beside a cell of `along`."""
+    stretch = along.cell_secant_squared
+    return Edge(
+        normal=across.normal,
+        length=across.edge_secant * stretch / (stretch + across.edge_tangent_squared),
+        ends=(
+            _unit(across.edge_vector, along.first_end),
+            _unit(across.edge_vector, along.second_end),
+        ),
+    )
+
+
+def cell_geometry(one: Axis, other: Axis) -> tuple[Values, Value]:
+    """A cell's position and the inverse of its area."""
+    squared = one.cell_secant_squared + other.cell_secant_squared - 1
+    inverse = 1 / jnp.sqrt(squared)
+    position = [(one.cell_vector[c] + other.cell_vector[c]) * inverse for c in range(3)]
+    return position, squared * squared * inverse * one.cell_inverse_width * other.cell_inverse_width

@@ -1,0 +1,68 @@
+"""One Runge-Kutta stage at one edge and one cell: what every path of both solvers computes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+
+from ttsphere.equations.base import Cell, Equation, Side, Value, Values
+from ttsphere.equations.reconstruction import Reconstruction
+from ttsphere.equations.runge_kutta import Stage
+from ttsphere.scheme.metric import ENTRIES, Axis, cell_geometry, edge_geometry, unpack
+
+
+@dataclass(frozen=True)
+class Stencil:
+    equation: Equation
+    reconstruction: Reconstruction
+
+    @property
+    def halo(self) -> int:
+        """Lines beyond a side: the ghosts, then the neighbour's edge state."""
+        return self.reconstruction.reach + 1
+
+    @property
+    def fields(self) -> int:
+        return len(self.equation.scales)
+
+    def scalars(self, stage: Stage, step: Value, dt: Value) -> jax.Array:
+        """The stage's weight, the scaled time step and the equation's coefficients."""
+        scaled = dt * (self.equation.speed / self.equation.planet.radius)
+        coefficients = self.equation.coefficients((step + stage.time) * dt)
+        return jnp.array([stage.weight, scaled, *coefficients], dtype=jnp.result_type(dt))
+
+    def edge_outputs(self, scalars: int) -> int:
+        """How many values `at_edge` returns."""
+        axis, window = unpack([1.0] * ENTRIES), [[1.0] * self.fields] * (2 * self.halo)
+        return len(jax.eval_shape(self.at_edge, window, axis, axis, [1.0] * scalars))
+
+    def at_edge(
+        self, window: Sequence[Values], across: Axis, along: Axis, scalars: Values
+    ) -> Values:
+        """The flux through the middle of a window of 2 * halo cells, each a list of fields."""
+        left, right = [], []
+        for cells in zip(*window, strict=True):
+            # On a tile's side, the window's outermost entry is the neighbour's edge state.
+            from_left = self.reconstruction.at_edge(cells[:-1])
+            from_right = self.reconstruction.at_edge(cells[:0:-1])
+            left.append(jnp.where(across.is_first > 0, cells[0], from_left))
+            right.append(jnp.where(across.is_last > 0, cells[-1], from_right))
+        return self.equation.edge_flux(left, right, edge_geometry(across, along), scalars[2:])
+
+    def at_cell(
+        self,
+        fields: Values,
+        start: Values,
+        axes: tuple[Axis, Axis],
+        sides: tuple[Side, Side],
+        scalars: Values,
+    ) -> Values:
+        """The variables after the stage."""
+        weight, dt, *coefficients = scalars
+        cell = Cell(*cell_geometry(*axes), sides)
+        rates = self.equation.tendency(fields, cell, coefficients, dt)
+        return [
+            first + weight * (now - first + dt * rate)
+            for first, now, rate in zip(start, fields, rates, strict=False)
+        ]
