@@ -1,0 +1,43 @@
+"""Smoothing and balancing of a start that comes from data, in spherical harmonics."""
+
+import numpy as np
+
+from ttsphere.equations.base import Planet
+from ttsphere.readers import Slice
+from ttsphere.sphere.harmonics import Harmonics
+from ttsphere.sphere.regrid import Function, interpolate_vector
+
+# A Gaussian filter leaves 1e-8 of a wave whose wavenumber is this many over its width.
+_FILTER_REACH = 6.0
+# The fewest waves transformed, so that the grid that carries the result is never very coarse.
+_MIN_RESOLUTION = 48
+
+
+def smoothed(field: Function, resolution: int, width: float) -> Slice:
+    """A field, or several stacked, under a Gaussian of standard deviation `width` in radians."""
+    harmonics = Harmonics.resolving(
+        max(_MIN_RESOLUTION, int(min(resolution, _FILTER_REACH / width)))
+    )
+    coefficients = harmonics.analyse(field(harmonics.grid.points))
+    gain = np.exp(0.5 * width**2 * harmonics.laplacian)
+    return Slice(harmonics.grid, harmonics.synthesise(gain * coefficients))
+
+
+def balanced(
+    wind: Function, mean_height: float, resolution: int, planet: Planet
+) -> tuple[Function, Function]:
+    """The wind without its divergence, and the height that keeps the divergence from growing.
+
+    This is the nonlinear balance equation: laplacian(g h + |V|^2 / 2) = curl((zeta + f) V).
+    """
+    harmonics = Harmonics.resolving(max(_MIN_RESOLUTION, resolution))
+    grid, points = harmonics.grid, harmonics.grid.points
+    vorticity = harmonics.curl(harmonics.analyse(wind(points)))
+    velocity = harmonics.synthesise(
+        harmonics.rotated_gradient(harmonics.invert_laplacian(vorticity))
+    )
+    absolute = harmonics.synthesise(vorticity) + 2 * planet.rotation * planet.radius * points[2]
+    head = harmonics.invert_laplacian(harmonics.curl(harmonics.analyse(absolute * velocity)))
+    height = (harmonics.synthesise(head) - 0.5 * (velocity**2).sum(axis=0)) / planet.gravity
+    height += mean_height - (height * harmonics.weights).sum() / (4 * np.pi)
+    return interpolate_vector(grid, velocity), grid.interpolate(height)

@@ -1,0 +1,121 @@
+"""Picks from a file the fields that a run starts from, never mixing levels or times in silence."""
+
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from ttsphere.errors import InputError
+from ttsphere.readers import Slice, Source, Variable, quantities
+from ttsphere.readers.variable import Position
+
+WINDS = ("eastward wind", "northward wind")
+
+
+@dataclass(frozen=True, eq=False)
+class Pick:
+    """One slice of one variable, not yet read."""
+
+    variable: Variable
+    position: Position
+    notes: list[str]
+
+    @classmethod
+    def of(cls, variable: Variable, level: float | None, time: int | str | None) -> "Pick":
+        return cls(variable, *variable.choose(level, time))
+
+    def __str__(self) -> str:
+        return self.variable.describe(self.position)
+
+    def label(self, kind: str) -> str | None:
+        axis = self.variable.axis(kind)
+        return axis.label(self.position[axis]) if axis else None
+
+    @property
+    def pressure(self) -> float | None:
+        axis = self.variable.axis("level")
+        return float(axis.values[self.position[axis]]) if axis and axis.units == "hPa" else None
+
+    def read(self) -> Slice:
+        return self.variable.read(self.position)
+
+
+def pick_together(
+    source: Source, wanted: tuple[str, ...], level: float | None, time: int | str | None
+) -> list[Pick]:
+    """A slice of each of the `wanted` quantities, all on one level and at one time."""
+    options = [_options(source, quantity, level, time) for quantity in wanted]
+    sets = [picks for picks in product(*options) if not _mixed(picks, "level")]
+    if not sets:
+        found = "; ".join(str(picks[0]) for picks in options)
+        raise InputError(
+            f"the fields of {source.name} are on different levels ({found}); "
+            "choose a --level that they share, or use a file that has them on one level"
+        )
+    best = min(sets, key=lambda picks: abs((picks[0].pressure or np.inf) - 500))
+    if _mixed(best, "time"):
+        raise InputError(
+            f"the fields of {source.name} are at different times ({'; '.join(map(str, best))}); "
+            "choose a --time that they share, by its date"
+        )
+    return list(best)
+
+
+def read_wind(east: Pick, north: Pick, notes: list[str]) -> Slice:
+    """Cartesian components (3, ...) in m/s."""
+    u, v = east.read(), north.read()
+    if u.values.shape != v.values.shape or not np.allclose(u.grid.points, v.grid.points, atol=1e-6):
+        raise InputError(
+            f"{east.variable.name} and {north.variable.name} are on staggered or different grids; "
+            "interpolate them to the same points first"
+        )
+    eastward, northward = u.grid.east_north()
+    return Slice(
+        u.grid,
+        eastward * quantities.in_metres_per_second(east.variable, u.values, notes)
+        + northward * quantities.in_metres_per_second(north.variable, v.values, notes),
+    )
+
+
+def read_height(pick: Pick, notes: list[str]) -> Slice:
+    data = pick.read()
+    return Slice(data.grid, quantities.in_metres(pick.variable, data.values, notes))
+
+
+def pick_relief(source: Source, name: str | None) -> Pick:
+    if name:
+        return Pick.of(source[name], None, None)
+    found = quantities.candidates(source, "relief") or list(source.variables.values())
+    picks = [pick for v in found if (pick := Pick.of(v, None, None)).pressure is None]
+    if len(picks) != 1:
+        raise InputError(
+            f"cannot tell which field of {source.name} is the height of the ground; "
+            f"give --orography FILE:VAR, with one of {', '.join(source.variables)}"
+        )
+    return picks[0]
+
+
+def _options(
+    source: Source, quantity: str, level: float | None, time: int | str | None
+) -> list[Pick]:
+    picks, errors = [], []
+    for variable in quantities.candidates(source, quantity):
+        try:
+            picks.append(Pick.of(variable, level, time))
+        except InputError as error:
+            errors.append(error)
+    # Beside fields on levels, one without any is a surface field, such as the ground's own z.
+    if errors or any(pick.label("level") for pick in picks):
+        picks = [pick for pick in picks if pick.label("level")]
+    if picks:
+        return picks
+    if errors:
+        raise errors[0]
+    raise InputError(
+        f"{source.name} has no {quantity} among {', '.join(source.variables)}; "
+        "a run needs fields named u, v and z (or with CF standard names) on one level"
+    )
+
+
+def _mixed(picks: tuple[Pick, ...], kind: str) -> bool:
+    return len({pick.label(kind) for pick in picks} - {None}) > 1

@@ -1,0 +1,216 @@
+"""Starts from a file: shallow water from its winds and height, or a tracer in its winds."""
+
+from os import PathLike
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from ttsphere.cases import adjustment
+from ttsphere.cases.file_fields import (
+    WINDS,
+    Pick,
+    pick_relief,
+    pick_together,
+    read_height,
+    read_wind,
+)
+from ttsphere.equations.advection import Advection
+from ttsphere.equations.base import Planet
+from ttsphere.equations.shallow_water import ShallowWater
+from ttsphere.errors import InputError
+from ttsphere.readers import Slice, open_source
+from ttsphere.readers.quantities import doubt_about_height
+from ttsphere.scheme.problem import Problem
+from ttsphere.sphere.grid import Grid, to_lon_lat
+from ttsphere.sphere.regrid import CubeGrid, Function, cell_average, interpolate_vector
+
+__all__ = ["build"]
+
+# The finest cube on which a start is checked. Data finer than this are rare.
+_CHECK_SIZE = 384
+
+
+def build(
+    path: str | PathLike[str],
+    *,
+    grid: Grid,
+    planet: Planet,
+    flux: Literal["roe", "rusanov"],
+    level: float | None = None,
+    time: int | str | None = None,
+    orography: str | PathLike[str] | None = None,
+    smooth: float | None = None,
+    balance: bool = False,
+    tracer: str | None = None,
+) -> tuple[Problem, list[str]]:
+    """The problem, and everything that was assumed in making it, for the user to read.
+
+    `level` is in hPa and `time` is an index or an ISO date. `smooth` is the standard deviation of
+    a Gaussian filter in km. `orography` is FILE or FILE:VAR, and `tracer` is VAR or FILE:VAR.
+    """
+    if smooth is not None and not 0 <= smooth < np.inf:
+        raise InputError(f"--smooth is {smooth:g}; give a length in km, such as 200")
+    if tracer and orography:
+        raise InputError("a tracer does not feel the ground; drop --orography or --tracer")
+    start = _Start(grid, planet, smooth or 0.0)
+    with open_source(path) as source:
+        picks = pick_together(source, WINDS if tracer else (*WINDS, "height"), level, time)
+        start.notes += source.notes
+        start.announce(picks, level, time)
+        start.notes.append(f"winds: {picks[0]} and {picks[1]}, interpolated as a vector")
+        wind = start.smoothed(read_wind(picks[0], picks[1], start.notes), vector=True)
+        if tracer:
+            file, name = (None, tracer) if tracer in source.variables else _split(tracer)
+            with open_source(file if file and name else path) as other:
+                scalar = Pick.of(other[name or tracer], None, None)
+                problem = start.advection(_near(scalar, picks[0], time), picks[0], wind, balance)
+        else:
+            problem = start.shallow_water(picks[2], wind, balance, orography, flux)
+    resolution = picks[0].variable.layout.resolution
+    start.notes.append(
+        f"the data are on a {picks[0].variable.layout.description}, about C{resolution}, "
+        f"and are sampled by bicubic splines at the cell centres of C{grid.n}"
+    )
+    if smooth:
+        start.notes.append(
+            f"every field is smoothed by a Gaussian of standard deviation {smooth:g} km"
+        )
+    return problem, list(dict.fromkeys(start.notes))
+
+
+class _Start:
+    def __init__(self, grid: Grid, planet: Planet, smooth: float) -> None:
+        self.grid, self.planet = grid, planet
+        self.width = 1000 * smooth / planet.radius
+        self.check = CubeGrid.equiangular(min(grid.n, _CHECK_SIZE))
+        self.notes: list[str] = []
+
+    def announce(self, picks: list[Pick], level: float | None, time: int | str | None) -> None:
+        for pick in picks:
+            self.notes += pick.notes
+            for kind, request in (("level", level), ("time", time)):
+                known = request is not None or any(other.label(kind) for other in picks)
+                if known and pick.label(kind) is None:
+                    self.notes.append(
+                        f"warning: {pick.variable.name} records no {kind}; it is used as it is"
+                    )
+
+    def smoothed(self, data: Slice, vector: bool = False) -> Slice:
+        if not self.width:
+            return data
+        field = interpolate_vector(data.grid, data.values) if vector else _spline(data)
+        return adjustment.smoothed(field, data.grid.resolution, self.width)
+
+    def shallow_water(
+        self,
+        pick: Pick,
+        winds: Slice,
+        balance: bool,
+        orography: str | PathLike[str] | None,
+        flux: Literal["roe", "rusanov"],
+    ) -> Problem:
+        heights = read_height(pick, self.notes)
+        self.notes += doubt_about_height(pick.variable.name, heights.mean, pick.pressure)
+        self.notes.append(f"free surface: {pick}, with a mean of {heights.mean:.1f} m")
+        wind, surface = (
+            interpolate_vector(winds.grid, winds.values),
+            _spline(self.smoothed(heights)),
+        )
+        if balance:
+            given = surface(self.check.points)
+            wind, surface = adjustment.balanced(
+                wind, heights.mean, winds.grid.resolution, self.planet
+            )
+            change = np.sqrt(self._mean((surface(self.check.points) - given) ** 2))
+            self.notes.append(
+                "balanced: the wind's divergence is removed, and the height follows from the "
+                f"nonlinear balance equation, which moves it by {change:.1f} m rms"
+            )
+        else:
+            self.notes.append("not balanced, so expect gravity waves; --balance removes most")
+        bed = self._bed(orography) if orography else None
+        if bed is None:
+            self.notes.append("the bed is flat, at sea level")
+
+        def initial(points: np.ndarray) -> np.ndarray:
+            height, floor = surface(points), [bed(points)] if bed else []
+            return np.stack([height, *((height - sum(floor)) * wind(points)), *floor])
+
+        depth = surface(self.check.points) - (bed(self.check.points) if bed else 0)
+        self._require_water(depth, bed is not None)
+        return Problem(ShallowWater(self._mean(depth), self.planet, flux, bed is not None), initial)
+
+    def advection(self, pick: Pick, carrier: Pick, winds: Slice, balance: bool) -> Problem:
+        self.notes += [*pick.variable.layout.notes, *pick.notes]
+        self.notes.append(f"tracer: {pick}, carried in flux form by winds that never change")
+        for kind in ("level", "time"):
+            if len({pick.label(kind), carrier.label(kind)} - {None}) > 1:
+                self.notes.append(
+                    f"warning: the tracer is at {pick.label(kind)}, "
+                    f"but the winds are at {carrier.label(kind)}"
+                )
+        data = self.smoothed(pick.read())
+        scalar, wind = _spline(data), interpolate_vector(winds.grid, winds.values)
+        if balance:
+            wind, _ = adjustment.balanced(wind, 0.0, winds.grid.resolution, self.planet)
+            self.notes.append("balanced: the wind's divergence is removed")
+        else:
+            self.notes.append("the tracer piles up where the winds converge; --balance prevents it")
+        speed = float(np.linalg.norm(wind(self.check.points), axis=0).max())
+        if speed == 0:
+            raise InputError("the winds are zero everywhere; choose another --level or --time")
+        equation = Advection(float(np.abs(data.values).max()) or 1.0, speed, None, self.planet)
+        return Problem(equation, lambda points: np.stack([scalar(points), *wind(points)]))
+
+    def _bed(self, orography: str | PathLike[str]) -> Function:
+        file, name = _split(str(orography))
+        with open_source(file) as source:
+            pick = pick_relief(source, name)
+            relief = read_height(pick, self.notes)
+        self.notes += source.notes + pick.notes
+        land = Slice(relief.grid, np.maximum(relief.values, 0))
+        land = self.smoothed(land)
+        # Linear interpolation, because a cubic rings at coasts and cliffs.
+        between = land.grid.interpolate(np.maximum(land.values, 0), degree=1)
+        self.notes.append(
+            f"bed: {pick} of {source.name}, raised to sea level where it is lower, "
+            "and averaged over each cell"
+        )
+        return cell_average(between, self.grid, land.grid.resolution)
+
+    def _require_water(self, depth: np.ndarray, has_bed: bool) -> None:
+        lon, lat = np.degrees(to_lon_lat(self.check.points.reshape(3, -1)[:, depth.argmin()]))
+        place = f"{depth.min():.0f} m at latitude {lat:.0f}, longitude {lon:.0f}"
+        if depth.min() <= 0:
+            remedy = ", or lower the peaks with --smooth 200" if has_bed else ""
+            raise InputError(
+                f"the starting depth is not positive ({place}); "
+                f"choose a higher surface, such as --level 200{remedy}"
+            )
+        if depth.min() < 0.1 * self._mean(depth):
+            self.notes.append(
+                f"warning: the depth is only {place}, and may run dry; "
+                "a higher --level or --smooth is safer"
+            )
+
+    def _mean(self, values: np.ndarray) -> float:
+        return float(np.average(values, weights=self.check.areas))
+
+
+def _spline(data: Slice) -> Function:
+    return data.grid.interpolate(data.values)
+
+
+def _split(text: str) -> tuple[str, str | None]:
+    """FILE:VAR as its two parts. A file whose own name has a colon stays whole."""
+    file, colon, name = text.rpartition(":")
+    return (file, name) if colon and not Path(text).exists() else (text, None)
+
+
+def _near(tracer: Pick, wind: Pick, time: int | str | None) -> Pick:
+    """The tracer on the winds' level and at their time, unless it has only one of either."""
+    levels, times = (tracer.variable.axis(kind) for kind in ("level", "time"))
+    winds = wind.variable.axis("level")
+    level = winds.values[wind.position[winds]] if winds and levels and levels.size > 1 else None
+    return Pick.of(tracer.variable, level, time if times and times.size > 1 else None)
