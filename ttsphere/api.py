@@ -1,0 +1,154 @@
+"""`run`, `compare` and `resume`, for Python and for the command line."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ttsphere.errors import InputError, RunFailed
+from ttsphere.scheme.problem import Problem
+from ttsphere.simulation import launch
+from ttsphere.simulation.config import Config
+from ttsphere.simulation.config_file import Source, load_config
+from ttsphere.simulation.directory import stored_config
+from ttsphere.simulation.loop import Callback, Loop
+from ttsphere.simulation.plan import Command, make_plan
+from ttsphere.simulation.processes import is_leader
+from ttsphere.simulation.signals import Interrupted
+from ttsphere.simulation.summary_text import describe
+
+if TYPE_CHECKING:
+    import xarray
+
+
+@dataclass(frozen=True)
+class Result:
+    """Where a run wrote, and its summary.json. A comparison's halves are `tt` and `dense`."""
+
+    directory: Path
+    summary: dict[str, Any] = field(repr=False)
+
+    def __str__(self) -> str:
+        return describe(self.summary)
+
+    @property
+    def tt(self) -> "Result":
+        return self._half("tt")
+
+    @property
+    def dense(self) -> "Result":
+        return self._half("dense")
+
+    def _half(self, backend: str) -> "Result":
+        if backend not in self.summary:
+            raise AttributeError(f"only the result of a comparison has `{backend}`")
+        return Result(self.directory / backend, self.summary[backend])
+
+    def dataset(self) -> "xarray.Dataset":
+        """The fields on the cube if they were written, or else on the map. Read on demand."""
+        import xarray
+
+        if "tt" in self.summary:
+            raise InputError("a comparison has two datasets; use .tt.dataset() or .dense.dataset()")
+        for name in ("fields.nc", "fields.zarr", "latlon.nc"):
+            if (self.directory / name).exists():
+                return xarray.open_dataset(self.directory / name)
+        raise InputError(f"{self.directory} holds no fields; drop no_fields, or give latlon")
+
+    def diagnostics(self) -> "xarray.Dataset":
+        """diagnostics.csv, or a comparison's comparison.csv, along the dimension `days`."""
+        import pandas
+
+        name = "comparison.csv" if "tt" in self.summary else "diagnostics.csv"
+        table = pandas.read_csv(self.directory / name, float_precision="round_trip")
+        return table.set_index("days").to_xarray()
+
+
+def run(
+    config: Source = None,
+    *,
+    problem: Problem | None = None,
+    callbacks: Sequence[Callback] = (),
+    progress: bool = True,
+    **options: Any,
+) -> Result:
+    """Run one simulation. `config` is a YAML file, a mapping or a Config; `options` override it.
+
+    `problem` stands in for a case: see `ttsphere.cases.from_functions`. Each callback is given a
+    Frame at every output time. Raises InputError before any work, and RunFailed during it.
+    Ctrl-C saves a checkpoint, and then raises KeyboardInterrupt.
+    """
+    return _start("run", load_config(config, **options), problem, callbacks, progress)
+
+
+def compare(
+    config: Source = None,
+    *,
+    problem: Problem | None = None,
+    callbacks: Sequence[Callback] = (),
+    progress: bool = True,
+    **options: Any,
+) -> Result:
+    """Run TT and dense in lockstep from one start. The arguments are those of `run`."""
+    return _start("compare", load_config(config, **options), problem, callbacks, progress)
+
+
+def resume(
+    directory: str | os.PathLike[str],
+    *,
+    problem: Problem | None = None,
+    callbacks: Sequence[Callback] = (),
+    progress: bool = True,
+    **options: Any,
+) -> Result:
+    """Continue a run or a comparison. `days` or `steps` is the new total.
+
+    `devices`, `device_type` and `checkpoint_every` may change too. A run that began from a
+    `problem` needs it again.
+    """
+    config = stored_config(Path(directory), options)
+    with ExitStack() as locks, _one_blas_thread():
+        return _finish(launch.take_up(Path(directory), config, problem, locks, progress, callbacks))
+
+
+def _start(
+    command: Command,
+    config: Config,
+    problem: Problem | None,
+    callbacks: Sequence[Callback],
+    progress: bool,
+) -> Result:
+    plan = make_plan(command, config, problem)
+    with ExitStack() as locks, _one_blas_thread():
+        return _finish(launch.begin(plan, locks, progress, callbacks))
+
+
+def _finish(loop: Loop) -> Result:
+    try:
+        loop.run()
+    except (RunFailed, Interrupted) as stop:
+        vars(stop)["summary"] = loop.summary
+        raise
+    if loop.plan.command == "compare" and is_leader():
+        from ttsphere.analysis import comparison_plot
+
+        try:
+            comparison_plot.draw(loop.directory)
+        except OSError as error:
+            raise RunFailed(f"the run is complete, but its picture is not: {error}") from None
+    return Result(loop.directory, loop.summary)
+
+
+@contextmanager
+def _one_blas_thread() -> Iterator[None]:
+    """For the length of a run only. JAX factorises with SciPy's BLAS, so that is loaded first."""
+    if os.environ.get("OPENBLAS_NUM_THREADS") == "1":
+        yield
+        return
+    import scipy.linalg  # noqa: F401
+    from threadpoolctl import threadpool_limits
+
+    with threadpool_limits(1, user_api="blas"):
+        yield

@@ -1,0 +1,59 @@
+"""The command line. A command is the `command` of the module of its name, loaded when used."""
+
+import signal
+import sys
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any, NoReturn
+
+import click
+
+from ttsphere.errors import InputError, RunFailed
+from ttsphere.simulation.runtime import use_one_blas_thread
+from ttsphere.simulation.signals import Interrupted
+
+COMMANDS = ("run", "compare", "resume", "plot", "compress", "info", "cases", "bench", "estimate")
+BAD_INPUT, RUN_FAILED, SIGNALLED = 2, 3, 128
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [name for name in COMMANDS if find_spec(f"{__name__}.{name}")]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            raise click.UsageError(
+                f"no command {cmd_name!r}; use one of {', '.join(self.list_commands(ctx))}"
+            )
+        return import_module(f"{__name__}.{cmd_name}").command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        use_one_blas_thread()
+        try:
+            return super().invoke(ctx)
+        except click.UsageError as error:
+            _exit(f"error: {error.format_message()}", BAD_INPUT)
+        except InputError as error:
+            _exit(f"error: {error}", BAD_INPUT)
+        except RunFailed as error:
+            _exit(f"failed: {error}", RUN_FAILED)
+        except Interrupted as stop:
+            _exit(f"stopped: {stop}", SIGNALLED + stop.signal_number)
+        except KeyboardInterrupt:
+            _exit("stopped", SIGNALLED + signal.SIGINT)
+
+
+def _exit(message: str, status: int) -> NoReturn:
+    click.echo(" ".join(message.splitlines()), err=True)
+    sys.exit(status)
+
+
+@click.group(
+    cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
+)
+@click.version_option(package_name="ttsphere")
+def main() -> None:
+    """Shallow water and advection on the cubed sphere, in tensor-train form.
+
+    Start with `ttsphere compare`.
+    """

@@ -1,0 +1,51 @@
+"""Flags, made from the fields of the configuration."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, get_args
+
+import click
+
+from ttsphere.simulation.config import SYNONYMS, Config, flag
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+
+def _stacked(decorators: list[Decorator]) -> Decorator:
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return decorate
+
+
+def _option(name: str, show_default: bool) -> Decorator:
+    """Values stay text, so that Config alone judges them. An absent flag is None."""
+    field = Config.model_fields[name]
+    flags = [flag(name), *(flag(other) for other, same in SYNONYMS.items() if same == name)]
+    text = field.description or ""
+    if field.annotation is bool:
+        return click.option(*flags, name, is_flag=True, default=None, help=text)
+    assert isinstance(field.json_schema_extra, dict)
+    metavar = field.json_schema_extra["metavar"] or "|".join(get_args(field.annotation))
+    if show_default and field.default is not None:
+        text += f" Default: {field.default}."
+    return click.option(*flags, name, metavar=metavar, help=text)
+
+
+def config_options(names: Iterable[str], show_default: bool = True) -> Decorator:
+    return _stacked([_option(name, show_default) for name in names])
+
+
+def given(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+launch_options = _stacked(
+    [
+        click.option("--coordinator", metavar="HOST:PORT", help="Where process 0 listens."),
+        click.option("--num-processes", type=int, default=1, metavar="P", help="Of this run."),
+        click.option("--process-id", type=int, default=0, metavar="I", help="From 0 to P - 1."),
+        click.option("--quiet", is_flag=True, help="No progress bar."),
+    ]
+)

@@ -1,0 +1,18 @@
+"""What commands print: the result on standard output, and everything else on standard error."""
+
+import json
+from typing import Any
+
+import click
+
+json_option = click.option(
+    "--json", "as_json", is_flag=True, help="Print the summary as JSON, and nothing else."
+)
+
+
+def print_json(summary: Any) -> None:
+    click.echo(json.dumps(summary, indent=2))
+
+
+def print_note(text: str) -> None:
+    click.echo(f"note: {text}", err=True)

@@ -1,0 +1,76 @@
+"""What `run`, `compare` and `resume` share. JAX is imported only once the options are sound."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from ttsphere.cli.options import given
+from ttsphere.cli.report import print_json, print_note
+from ttsphere.errors import RunFailed
+from ttsphere.simulation import runtime
+from ttsphere.simulation.config_file import load_config, to_yaml
+from ttsphere.simulation.signals import Interrupted
+from ttsphere.simulation.summary_text import describe
+
+LAUNCH = ("coordinator", "num_processes", "process_id")
+
+config_argument = click.argument("config_file", metavar="[CONFIG.yaml]", required=False)
+dry_run_option = click.option(
+    "--dry-run", is_flag=True, help="Print the resolved configuration, step and memory, and stop."
+)
+
+
+def pop_launch(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: options.pop(name) for name in LAUNCH}
+
+
+def simulate(
+    command: Any, config_file: str | None, dry_run: bool, quiet: bool, as_json: bool, **options: Any
+) -> None:
+    launch = pop_launch(options)
+    config = load_config(config_file, **given(options))
+    runtime.setup(config.devices, **launch)
+    if dry_run:
+        _print_plan(command, config, as_json)
+        return
+    from ttsphere import api
+
+    report(lambda: getattr(api, command)(config, progress=not quiet), as_json)
+
+
+def report(action: Callable[[], Any], as_json: bool) -> None:
+    """Do a run, and print its summary however it ends."""
+    from ttsphere.simulation.processes import is_leader
+
+    try:
+        summary = action().summary
+    except (RunFailed, Interrupted) as stop:
+        if as_json and is_leader() and hasattr(stop, "summary"):
+            print_json(stop.summary)
+        raise
+    if is_leader() and as_json:
+        print_json(summary)
+    elif is_leader():
+        click.echo(describe(summary))
+
+
+def _print_plan(command: Any, config: Any, as_json: bool) -> None:
+    from ttsphere.simulation.plan import make_plan
+    from ttsphere.simulation.resources import readable
+
+    plan = make_plan(command, config)
+    facts = plan.describe()
+    for note in plan.notes:
+        print_note(note)
+    if as_json:
+        print_json(facts)
+    else:
+        click.echo(
+            f"{to_yaml(plan.config)}"
+            f"# {facts['steps']} steps of {facts['dt']:.6g} s, with {facts['outputs']} outputs\n"
+            f"# memory needed: about {readable(facts['memory_bytes'])} of arrays, "
+            f"of {readable(facts['memory_available_bytes'])} free\n"
+            f"# fields on disk: {readable(facts['output_bytes'])}"
+        )
+    plan.check_memory()

@@ -1,0 +1,1 @@
+"""Everything that drives a solver: configuration, the time loop, output and checkpoints."""

@@ -1,0 +1,255 @@
+"""Every option of a run, once. Flags, YAML keys and Python keywords all come from `Config`."""
+
+import difflib
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
+
+from ttsphere.equations.base import Planet
+from ttsphere.errors import InputError
+
+LARGEST_N = 2**20
+LARGEST_MAP = 36000  # longitudes or latitudes
+MOST_DEVICES = 1536
+SMALLEST_TILE = 4
+
+# Keys may be grouped under these headings, or stand at the top level.
+SECTIONS = {
+    "planet": ("radius", "gravity", "rotation"),
+    "parallel": ("device_type", "devices", "tiles_per_edge"),
+}
+SYNONYMS = {"num_devices": "devices", "parallelization": "parallel", "parallelisation": "parallel"}
+FILE_OPTIONS = ("level", "time", "orography", "smooth", "balance", "tracer")
+# An override of the key on the left cancels what the file says about those on the right.
+DISPLACES = {
+    "days": ("steps",),
+    "steps": ("days",),
+    "case": ("init", *FILE_OPTIONS),
+    "init": ("case",),
+    "rank": ("max_rank",),
+    "max_rank": ("rank",),
+}
+
+
+def _fold(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _whole(value: Any) -> Any:
+    """Lets a count be written as 1e4."""
+    is_scientific = isinstance(value, str) and re.fullmatch(r"[\d.]+[eE]\+?\d+", value.strip())
+    return float(value) if is_scientific else value
+
+
+def _map_size(value: Any) -> str:
+    """Either way of naming a latitude-longitude grid, as LONGITUDESxLATITUDES."""
+    text = str(value).lower().replace(" ", "")
+    if re.fullmatch(r"\d+x\d+", text):
+        longitudes, latitudes = map(int, text.split("x"))
+    elif re.fullmatch(r"\d*\.?\d+", text) and float(text) > 0:
+        longitudes, latitudes = round(360 / float(text)), round(180 / float(text))
+    else:
+        raise ValueError("give a spacing in degrees, such as 0.5, or a size, such as 720x360")
+    if min(longitudes, latitudes) < 2 or max(longitudes, latitudes) > LARGEST_MAP:
+        raise ValueError(f"a map has from 2 to {LARGEST_MAP} longitudes, and as many latitudes")
+    return f"{longitudes}x{latitudes}"
+
+
+def _expand_home(path: Path) -> Path:
+    try:
+        return path.expanduser()
+    except RuntimeError:
+        raise ValueError("no such home directory") from None
+
+
+def option(default: Any, metavar: str | None, description: str, **limits: Any) -> Any:
+    """A field that is also a flag. Without a `metavar` the flag is a switch, or lists choices."""
+    return Field(default, description=description, json_schema_extra={"metavar": metavar}, **limits)
+
+
+AnyCase = BeforeValidator(_fold)
+Count = Annotated[int, BeforeValidator(_whole)]
+UserPath = Annotated[Path, AfterValidator(_expand_home)]
+Tolerance = Annotated[float, Field(gt=0, lt=1)]
+
+
+class Config(BaseModel):
+    """The options of `run` and `compare`. Build one with `make_config`."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True
+    )
+
+    case: Annotated[str | None, AnyCase] = option(
+        None, "NAME", "A built-in case: see `ttsphere cases`. Default: one day of williamson6."
+    )
+    alpha: float = option(45.0, "DEG", "Tilt of the flow, where the case has one.")
+    init: UserPath | None = option(None, "FILE", "Start from this file's winds and height.")
+    level: float | None = option(None, "HPA", "The file's pressure level.", gt=0)
+    time: str | None = option(None, "T", "The file's time: a date, or an index from 0.")
+    orography: UserPath | None = option(None, "FILE[:VAR]", "Take the bed from this file.")
+    smooth: float | None = option(None, "KM", "Smooth the file with a Gaussian this wide.", gt=0)
+    balance: bool = option(False, None, "Balance the file's winds and height.")
+    tracer: str | None = option(None, "[FILE:]VAR", "Advect this variable in the file's winds.")
+
+    radius: float = option(Planet.radius, "M", "The planet's radius.", gt=0)
+    gravity: float = option(Planet.gravity, "M/S2", "Its gravity.", gt=0)
+    rotation: float = option(Planet.rotation, "RAD/S", "Its rate of rotation.")
+
+    n: Count = option(48, "N", "Cells along a face's side.", ge=8, le=LARGEST_N)
+    days: float | None = option(None, "D", "Length. Default: the case's own.", ge=0, le=1e7)
+    steps: Count | None = option(None, "S", "Length in steps, instead of days.", ge=0, lt=2**31)
+    dt: float | None = option(
+        None, "SECONDS", "Time step. Default: a stable one that lands on the output times.", gt=0
+    )
+    reconstruction: Annotated[Literal["plr", "upwind3", "upwind5", "weno5"], AnyCase] = option(
+        "plr", None, "How values at a cell's edges are found."
+    )
+    limiter: Annotated[Literal["none", "mc", "minmod"], AnyCase] = option(
+        "none", None, "Slope limiter, for plr."
+    )
+    flux: Annotated[Literal["roe", "rusanov"], AnyCase] = option("roe", None, "Riemann solver.")
+
+    backend: Annotated[Literal["tt", "dense"], AnyCase] = option("tt", None, "The solver.")
+    tol: Annotated[Tolerance | Literal["auto"], AnyCase] = option(
+        "auto", "T", "What one rounding may discard: the rms over a tile of the scaled state."
+    )
+    max_rank: Count | None = option(None, "R", "A cap on the modes stored.", ge=1)
+    rank: Count | None = option(None, "R", "A fixed rank, instead of adaptivity.", ge=1)
+    kernels: Annotated[Literal["tuned", "jax"], AnyCase] = option(
+        "tuned", None, "On CPUs: the compiled kernels, or plain JAX."
+    )
+
+    device_type: Annotated[Literal["auto", "cpu", "gpu"], AnyCase] = option(
+        "auto", None, "With auto, GPUs if JAX finds any."
+    )
+    devices: Count | None = option(
+        None, "D", "Devices, over all processes. Default: one a process.", ge=1, le=MOST_DEVICES
+    )
+    tiles_per_edge: Count = option(1, "T", "Cut each face into T x T tiles.", ge=1, le=64)
+
+    out: UserPath | None = option(None, "DIR", "Where to write. Default: a new folder in runs/.")
+    overwrite: bool = option(False, None, "Replace an earlier run in that directory.")
+    output_every: float | None = option(
+        None, "HOURS", "Model time between outputs. Default: 24.", gt=0, le=1e9
+    )
+    checkpoint_every: Count | None = option(
+        None, "STEPS", "Default: every five minutes of wall time, and at the end.", ge=1
+    )
+    no_fields: bool = option(False, None, "No fields.nc, and no diagnostics that cost N^2.")
+    latlon: Annotated[str, BeforeValidator(_map_size)] | None = option(
+        None, "GRID", "Also write latlon.nc: a spacing in degrees, or a size such as 720x360."
+    )
+    zarr: bool = option(False, None, "Also write the fields as fields.zarr.")
+    cores: bool = option(False, None, "Also write the tensor trains themselves, into cores/.")
+
+    @model_validator(mode="after")
+    def _options_agree(self) -> Self:
+        for first, second in [("days", "steps"), ("case", "init"), ("rank", "max_rank")]:
+            if getattr(self, first) is not None and getattr(self, second) is not None:
+                raise ValueError(f"give {flag(first)} or {flag(second)}, not both")
+        for name in FILE_OPTIONS:
+            if self.init is None and getattr(self, name) not in (None, False):
+                raise ValueError(f"{flag(name)} applies to a starting file; give --init FILE too")
+        if self.limiter != "none" and self.reconstruction != "plr":
+            raise ValueError(f"{self.reconstruction} takes no limiter; use plr, or --limiter none")
+        if self.n % self.tiles_per_edge or self.n < SMALLEST_TILE * self.tiles_per_edge:
+            fitting = _divisors(self.n, min(64, self.n // SMALLEST_TILE))
+            raise ValueError(
+                f"--tiles-per-edge {self.tiles_per_edge} does not cut N = {self.n} into equal "
+                f"tiles of at least {SMALLEST_TILE} cells a side; use one of {fitting}"
+            )
+        tiles = 6 * self.tiles_per_edge**2
+        if self.devices and tiles % self.devices:
+            raise ValueError(
+                f"{self.devices} devices cannot share {tiles} tiles equally; use one of "
+                f"{_divisors(tiles, MOST_DEVICES)}, or change --tiles-per-edge"
+            )
+        return self
+
+    @property
+    def planet(self) -> Planet:
+        return Planet(self.radius, self.gravity, self.rotation)
+
+    @property
+    def inputs(self) -> list[Path]:
+        """Every path that may name an input file. FILE:VAR is read both ways."""
+        names = [str(name) for name in (self.init, self.orography, self.tracer) if name]
+        return [Path(part) for name in names for part in (name, name.rpartition(":")[0]) if part]
+
+    def changed(self, **options: Any) -> "Config":
+        """This configuration with some options overridden."""
+        return make_config(self.model_dump(exclude_unset=True), options)
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _divisors(number: int, largest: int) -> str:
+    return ", ".join(str(d) for d in range(1, min(number, largest) + 1) if number % d == 0)
+
+
+def suggestion(word: str, known: Iterable[str], otherwise: str) -> str:
+    close = difflib.get_close_matches(word.lower(), list(known), n=1)
+    return f"did you mean {close[0]!r}?" if close else otherwise
+
+
+def canonical(key: Any) -> str:
+    name = re.sub(r"[-\s]+", "_", str(key).strip().lower().lstrip("-"))
+    return SYNONYMS.get(name, name)
+
+
+def flatten(options: Mapping[str, Any], origin: str = "") -> dict[str, Any]:
+    """Options under their field names, with the sections opened."""
+    flat: dict[str, Any] = {}
+    for key, value in options.items():
+        name = canonical(key)
+        if name in Config.model_fields:
+            found = {name: value}
+        elif name not in SECTIONS:
+            hint = suggestion(name, [*Config.model_fields, *SECTIONS, *SYNONYMS], "see --help")
+            raise InputError(f"{origin}unknown option {key!r}; {hint}")
+        elif isinstance(value, Planet):
+            found = vars(value)
+        elif value is None or isinstance(value, Mapping):
+            found = flatten(value or {}, origin)
+        else:
+            raise InputError(f"{origin}{key} is a section; give it {', '.join(SECTIONS[name])}")
+        if repeated := flat.keys() & found.keys():
+            raise InputError(f"{origin}{min(repeated)} is given twice; keep one")
+        flat |= found
+    return flat
+
+
+def make_config(
+    base: Mapping[str, Any], overrides: Mapping[str, Any] | None = None, origin: str = ""
+) -> Config:
+    """Validate `overrides` laid over `base`, which `origin` names. None means the default."""
+    options, overrides = flatten(base, origin), flatten(overrides or {})
+    for name, value in overrides.items():
+        for displaced in DISPLACES.get(name, ()) if value is not None else ():
+            options.pop(displaced, None)
+    try:
+        return Config(**{k: v for k, v in (options | overrides).items() if v is not None})
+    except ValidationError as invalid:
+        error = invalid.errors()[0]
+        reason = error["msg"].removeprefix("Value error, ").removeprefix("Input ")
+        if not error["loc"]:
+            raise InputError(reason) from None
+        name = str(error["loc"][0])
+        if name == "tol":
+            reason = "should be 'auto' or a number between 0 and 1"
+        subject = flag(name) if name in overrides else f"{origin}{name}"
+        raise InputError(f"{subject} is {error['input']!r:.60}: {reason}") from None

@@ -1,0 +1,135 @@
+"""Starting a run in a directory, and taking one up again."""
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ttsphere.errors import InputError
+from ttsphere.scheme.problem import Problem
+from ttsphere.simulation import directory as directories
+from ttsphere.simulation import resources
+from ttsphere.simulation.checkpoints import Checkpoint, Checkpoints
+from ttsphere.simulation.config import Config
+from ttsphere.simulation.files import write_json
+from ttsphere.simulation.loop import Callback, Loop
+from ttsphere.simulation.plan import Plan, make_plan
+from ttsphere.simulation.processes import is_leader, on_leader
+from ttsphere.simulation.progress import Progress
+from ttsphere.simulation.schedule import DAY
+
+
+def begin(plan: Plan, locks: ExitStack, show_bar: bool, callbacks: Sequence[Callback]) -> Loop:
+    """A loop at step 0, with its directory held until `locks` closes.
+
+    An earlier run is cleared last of all, once nothing can be refused any more.
+    """
+    config = plan.config
+
+    def check(directory: Path) -> None:
+        directories.check_available(directory, config.overwrite, config.inputs)
+
+    def claim() -> str:
+        plan.check_memory()
+        if config.out:
+            check(config.out)
+        earlier = directories.products(config.out) if config.out else []
+        freed = sum(path.stat().st_size for path in earlier)
+        resources.check_disk(plan.output_bytes() - freed, config.out or Path())
+        kind = "compare" if plan.command == "compare" else config.backend
+        directory = config.out or directories.fresh_directory(
+            f"{plan.model.name}-n{config.n}-{kind}"
+        )
+        directories.hold(directory, _subdirectories(plan.command), locks)
+        check(directory)  # another run may have come and gone meanwhile
+        return str(directory)
+
+    directory = Path(on_leader(claim))
+    plan = replace(plan, config=config.changed(out=directory))
+    loop = Loop(plan, directory, _progress(show_bar), callbacks)
+    loop.start()
+    on_leader(lambda: directories.clear(directory))
+    on_leader(lambda: _write_manifest(plan, directory))
+    return loop
+
+
+def take_up(
+    directory: Path,
+    config: Config,
+    problem: Problem | None,
+    locks: ExitStack,
+    show_bar: bool,
+    callbacks: Sequence[Callback],
+) -> Loop:
+    """A loop at the latest sound checkpoint. `config` comes from `stored_config`."""
+    manifest = directories.read_manifest(directory)
+    on_leader(lambda: directories.hold(directory, _subdirectories(manifest["command"]), locks))
+    if problem is None and not (config.case or config.init):
+        raise InputError(
+            f"{directory} began from a Python problem; continue it with "
+            "ttsphere.resume(directory, problem=...)"
+        )
+    plan = make_plan(manifest["command"], config, problem)
+    before, now = manifest["fingerprint"], plan.model.fingerprint()
+    if len(before) != len(now) or not np.allclose(before, now, rtol=1e-9, atol=1e-9):
+        raise InputError(
+            f"{config.init or 'the problem'} no longer gives the start that {directory} began "
+            "from; put the original back, or start a new run"
+        )
+    on_leader(plan.check_memory)
+    progress = _progress(show_bar)
+    checkpoint = _latest_checkpoint(directory, plan.notes.append)
+    step = checkpoint.step if checkpoint else 0
+    if step > plan.schedule.steps:
+        raise InputError(
+            f"{directory} is already at step {step}, day {step * plan.schedule.dt / DAY:g}; the "
+            "length given is the new total, so give a longer one"
+        )
+    on_leader(lambda: resources.check_disk(plan.output_bytes(step + 1), directory))
+    loop = Loop(plan, directory, progress, callbacks)
+    if checkpoint:
+        loop.restore(checkpoint)
+        if step == plan.schedule.steps:
+            progress.note("the run has reached its end; --days or --steps sets a later one")
+    else:
+        plan.notes.append("no checkpoint was saved, so the run begins again from step 0")
+        loop.start()
+        on_leader(lambda: directories.clear(directory, keep_manifest=True))
+    on_leader(lambda: _write_manifest(plan, directory))
+    return loop
+
+
+def _latest_checkpoint(directory: Path, note: Callable[[str], None]) -> Checkpoint | None:
+    """Process 0 chooses, and then the others read its choice."""
+    checkpoints = Checkpoints(directory / "checkpoints")
+    chosen = None
+
+    def choose() -> int | None:
+        nonlocal chosen
+        chosen = checkpoints.latest(note)
+        return chosen.step if chosen else None
+
+    step = on_leader(choose)
+    return chosen if is_leader() or step is None else checkpoints.load(step)
+
+
+def _subdirectories(command: str) -> Sequence[str]:
+    return directories.BACKENDS if command == "compare" else ()
+
+
+def _progress(show_bar: bool) -> Progress:
+    return Progress(show_bar and is_leader(), is_leader())
+
+
+def _write_manifest(plan: Plan, directory: Path) -> None:
+    manifest: dict[str, Any] = {
+        "format_version": directories.FORMAT_VERSION,
+        "command": plan.command,
+        "configuration": plan.config.model_dump(mode="json"),
+        "fingerprint": [float(number) for number in plan.model.fingerprint()],
+    }
+    with directories.writing_to(directory):
+        write_json(directory / directories.MANIFEST, manifest)

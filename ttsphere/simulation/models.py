@@ -1,0 +1,42 @@
+"""From a configuration to the model that it names."""
+
+from ttsphere import cases
+from ttsphere.errors import InputError
+from ttsphere.scheme.problem import Problem
+from ttsphere.simulation.config import Config
+from ttsphere.simulation.model import Model
+from ttsphere.simulation.sphere_model import SphereModel
+from ttsphere.sphere.grid import Grid
+
+DEMONSTRATION = "williamson6"
+OWN_PROBLEM = "custom"
+SHORT_RUN_DAYS = 1.0
+
+
+def build_model(config: Config, problem: Problem | None = None) -> Model:
+    if problem is not None:
+        if config.case or config.init:
+            raise InputError("give a problem, a case or a starting file, but only one of them")
+        return SphereModel(config, problem, OWN_PROBLEM, SHORT_RUN_DAYS)
+    if config.init is not None:
+        from ttsphere.cases import from_file
+
+        problem, notes = from_file.build(
+            config.init,
+            grid=Grid(config.n, config.tiles_per_edge),
+            planet=config.planet,
+            flux=config.flux,
+            level=config.level,
+            time=config.time,
+            orography=config.orography,
+            smooth=config.smooth,
+            balance=config.balance,
+            tracer=config.tracer,
+        )
+        return SphereModel(config, problem, config.init.stem, SHORT_RUN_DAYS, notes)
+    name = config.case or DEMONSTRATION
+    problem = cases.build(name, alpha=config.alpha, planet=config.planet, flux=config.flux)
+    days = cases.CASES[name].default_days if config.case else SHORT_RUN_DAYS
+    untilted = config.alpha != Config().alpha and not cases.CASES[name].tilted
+    notes = [f"{name} has no tilt, so --alpha has no effect"] if untilted else []
+    return SphereModel(config, problem, name, days, notes)

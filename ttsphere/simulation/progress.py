@@ -1,0 +1,43 @@
+"""The progress bar and the notes, both on standard error."""
+
+import sys
+
+from tqdm import tqdm
+
+# A batch job's log gets a line this often, in seconds, instead of a moving bar.
+LOG_INTERVAL = 60.0
+
+
+class Progress:
+    def __init__(self, show_bar: bool, show_notes: bool) -> None:
+        self.show_bar, self.show_notes = show_bar, show_notes
+        self.said: list[str] = []
+        self.bar: tqdm | None = None
+
+    def note(self, text: str) -> None:
+        if text not in self.said:
+            self.said.append(text)
+            if self.show_notes:
+                tqdm.write(f"note: {text}", file=sys.stderr)
+
+    def begin(self, label: str, step: int, steps: int) -> None:
+        self.bar = tqdm(
+            desc=label,
+            initial=step,
+            total=steps,
+            unit="step",
+            disable=not self.show_bar,
+            mininterval=0.2 if sys.stderr.isatty() else LOG_INTERVAL,
+            maxinterval=10 * LOG_INTERVAL,
+            miniters=1,
+            dynamic_ncols=True,
+        )
+
+    def advance(self, steps: int, figures: str) -> None:
+        if self.bar is not None:
+            self.bar.set_postfix_str(figures, refresh=False)
+            self.bar.update(steps)
+
+    def end(self) -> None:
+        if self.bar is not None:
+            self.bar.close()

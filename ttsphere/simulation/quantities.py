@@ -1,0 +1,122 @@
+"""What is written and measured for each equation, from its fields in SI units."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ttsphere.equations.base import Equation, dot
+from ttsphere.equations.shallow_water import ShallowWater
+from ttsphere.sphere.grid import FRAMES, Grid
+
+
+class Patch(NamedTuple):
+    """Cells of one face. Rows (..., r, 1) and columns (..., 1, c) broadcast against each other."""
+
+    grid: Grid
+    face: int
+    rows: np.ndarray
+    columns: np.ndarray
+
+    def tangents(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.tan(self.grid.angles(self.columns)), np.tan(self.grid.angles(self.rows))
+
+
+@dataclass(frozen=True)
+class Scalar:
+    """One advected or diffused field."""
+
+    name: str = "tracer"
+    units: str = "1"
+
+    @property
+    def variables(self) -> dict[str, dict[str, str]]:
+        return {self.name: {"units": self.units, "long_name": self.name}}
+
+    def with_derivatives(self, fields: np.ndarray, patch: Patch) -> np.ndarray:
+        return fields[:1]
+
+    def content(self, values: np.ndarray) -> np.ndarray:
+        return values[0]
+
+    def named(self, values: np.ndarray, points: np.ndarray) -> dict[str, np.ndarray]:
+        return {self.name: values[0]}
+
+    def densities(self, values: np.ndarray, points: np.ndarray) -> dict[str, np.ndarray]:
+        return {}
+
+
+@dataclass(frozen=True)
+class Flow:
+    """Shallow water. Its `values` are the surface, the depth, three velocities and vorticity."""
+
+    radius: float
+    gravity: float
+    spin: tuple[float, ...]  # the planet's rotation vector
+    has_bed: bool
+
+    @property
+    def variables(self) -> dict[str, dict[str, str]]:
+        return {
+            "height": {"units": "m", "long_name": "height of the free surface"},
+            "depth": {"units": "m", "long_name": "depth of the fluid"},
+            "u": {"units": "m s-1", "long_name": "eastward wind", "standard_name": "eastward_wind"},
+            "v": {
+                "units": "m s-1",
+                "long_name": "northward wind",
+                "standard_name": "northward_wind",
+            },
+            "vorticity": {"units": "s-1", "long_name": "relative vorticity"},
+        }
+
+    def with_derivatives(self, fields: np.ndarray, patch: Patch) -> np.ndarray:
+        """Vorticity is right wherever the patch holds a cell's neighbours, or the face ends."""
+        depth = fields[0] - fields[4] if self.has_bed else fields[0]
+        velocity = fields[1:4] / depth
+        return np.stack([fields[0], depth, *velocity, _curl(velocity, patch) / self.radius])
+
+    def content(self, values: np.ndarray) -> np.ndarray:
+        return values[1]
+
+    def named(self, values: np.ndarray, points: np.ndarray) -> dict[str, np.ndarray]:
+        height, depth, along_x, along_y, along_z, vorticity = values
+        x, y, sin_lat = points
+        cos_lat = np.sqrt(x * x + y * y)
+        pole = cos_lat == 0  # where the files give the longitude as 0
+        cos_lon, sin_lon = (x + pole) / (cos_lat + pole), y / (cos_lat + pole)
+        u = along_y * cos_lon - along_x * sin_lon
+        v = along_z * cos_lat - (along_x * cos_lon + along_y * sin_lon) * sin_lat
+        return {"height": height, "depth": depth, "u": u, "v": v, "vorticity": vorticity}
+
+    def densities(self, values: np.ndarray, points: np.ndarray) -> dict[str, np.ndarray]:
+        height, depth, *velocity, vorticity = values
+        absolute = vorticity + 2 * dot(self.spin, list(points))
+        return {
+            "energy": 0.5 * depth * (dot(velocity, velocity) + self.gravity * (2 * height - depth)),
+            "potential_enstrophy": 0.5 * absolute**2 / depth,
+        }
+
+
+Quantities = Scalar | Flow
+
+
+def quantities_of(equation: Equation) -> Quantities:
+    if isinstance(equation, ShallowWater):
+        planet = equation.planet
+        spin = tuple(float(planet.rotation * component) for component in equation.axis)
+        return Flow(planet.radius, planet.gravity, spin, equation.has_bed)
+    return Scalar()
+
+
+def _curl(velocity: np.ndarray, patch: Patch) -> np.ndarray:
+    """On the unit sphere, from the covariant components. One-sided, second order, at the ends."""
+    x, y = patch.tangents()
+    squared = 1 + x * x + y * y
+    length = np.sqrt(squared)
+    across, down, out = np.tensordot(FRAMES[patch.face], velocity, 1)
+    radial = (x * across + y * down + out) / squared
+    along_alpha = (1 + x * x) * (across - x * radial) / length
+    along_beta = (1 + y * y) * (down - y * radial) / length
+    circulation = np.gradient(along_beta, axis=-1, edge_order=2)
+    circulation -= np.gradient(along_alpha, axis=-2, edge_order=2)
+    return circulation * (squared * length) / (patch.grid.spacing * (1 + x * x) * (1 + y * y))

@@ -1,0 +1,121 @@
+"""The files that one solver writes at each output time."""
+
+import json
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ttsphere.simulation.config import Config
+from ttsphere.simulation.files import too_short
+from ttsphere.simulation.layout import FORMAT_VERSION, Band, Layout
+from ttsphere.simulation.model import Measurement, Model
+from ttsphere.simulation.schedule import DAY
+from ttsphere.simulation.table import Table
+
+if TYPE_CHECKING:
+    from ttsphere.simulation.netcdf_stream import NetcdfStream
+    from ttsphere.simulation.zarr_stream import ZarrStream
+
+MAP_FILE = "latlon.nc"
+
+
+def layouts(config: Config, model: Model) -> dict[str, Layout]:
+    """Each file of fields that the configuration asks for."""
+    wanted = {"fields.nc": not config.no_fields, "fields.zarr": config.zarr}
+    files = {name: model.layout for name, is_wanted in wanted.items() if is_wanted}
+    return files | ({MAP_FILE: model.map_layout(config.latlon)} if config.latlon else {})
+
+
+def versions() -> dict[str, str]:
+    return {package: version(package) for package in ("ttsphere", "jax", "jaxlib", "numpy")}
+
+
+class Recorder:
+    def __init__(self, directory: Path, config: Config, model: Model, backend: str) -> None:
+        self.config, self.model, self.backend = config, model, backend
+        attributes = {
+            "title": f"ttsphere: {model.name}, N = {config.n}, {backend}",
+            "Conventions": "CF-1.8",
+            "format_version": FORMAT_VERSION,
+            "case": model.name,
+            "backend": backend,
+            "configuration": json.dumps(config.model_dump(mode="json") | {"backend": backend}),
+            **{f"{package}_version": number for package, number in versions().items()},
+        }
+        self.streams = {
+            name: _stream_class(name)(directory / name, layout, attributes)
+            for name, layout in layouts(config, model).items()
+        }
+        self.diagnostics = Table(directory / "diagnostics.csv")
+        self.cores = directory / "cores" if config.cores and backend == "tt" else None
+
+    def create(self) -> None:
+        for stream in self.streams.values():
+            stream.create()
+        if self.cores:
+            self.cores.mkdir(exist_ok=True)
+
+    def check(self, records: int) -> None:
+        """Raises InputError unless every file still holds this many outputs."""
+        for file in (*self.streams.values(), self.diagnostics):
+            file.check(records)
+        if self.cores and not self.cores.is_dir():
+            raise too_short(self.cores)
+
+    def rewind(self, records: int, step: int) -> None:
+        """Drop what was written after the checkpoint at `step`, which had this many outputs."""
+        for file in (*self.streams.values(), self.diagnostics):
+            file.rewind(records)
+        if self.cores:
+            for path in self.cores.glob("step-*.npz"):
+                if path.name > _cores_name(step):
+                    path.unlink()
+
+    def record(self, snapshot: Any, step: int, seconds: float, errors: bool) -> Measurement:
+        cubes = [stream for name, stream in self.streams.items() if name != MAP_FILE]
+
+        def write(band: Band) -> None:
+            for stream in cubes:
+                stream.write(band)
+
+        measurement = self.model.measure(snapshot, seconds, write if cubes else None, errors)
+        if self.config.latlon:
+            for band in self.model.map_bands(snapshot, self.config.latlon):
+                self.streams[MAP_FILE].write(band)
+        if self.cores:
+            self.model.save_cores(snapshot, self.cores / _cores_name(step), step, seconds)
+        clock = {"step": step, "time": seconds, "days": seconds / DAY}
+        for stream in self.streams.values():
+            stream.commit(clock)
+        row = clock | measurement.diagnostics | self._ranks(snapshot)
+        self.diagnostics.append(row)
+        return measurement._replace(diagnostics=row)
+
+    def _ranks(self, snapshot: Any) -> dict[str, float]:
+        if self.backend != "tt":
+            return {}
+        rank, needed = int(snapshot.rank), [int(modes) for modes in snapshot.needed]
+        return {
+            "max_rank": rank,
+            "storage_ratio": self.model.dense_values / int(snapshot.stored_values),
+            **{f"rank_{tile}": rank for tile in range(len(needed))},
+            **{f"needed_{tile}": modes for tile, modes in enumerate(needed)},
+        }
+
+    def flush(self) -> None:
+        for file in (*self.streams.values(), self.diagnostics):
+            file.flush()
+
+
+def _cores_name(step: int) -> str:
+    return f"step-{step:010d}.npz"
+
+
+def _stream_class(name: str) -> "type[NetcdfStream] | type[ZarrStream]":
+    if name.endswith(".zarr"):
+        from ttsphere.simulation.zarr_stream import ZarrStream
+
+        return ZarrStream
+    from ttsphere.simulation.netcdf_stream import NetcdfStream
+
+    return NetcdfStream

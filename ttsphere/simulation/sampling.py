@@ -1,0 +1,49 @@
+"""The cells that integrals over the sphere visit, a band at a time, and their weights."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ttsphere.scheme.solver import Snapshot
+from ttsphere.simulation.layout import row_bands
+from ttsphere.simulation.quantities import Patch, Quantities
+from ttsphere.sphere.grid import FACES, Grid
+
+# Without fields.nc, a face wider than this is measured where SAMPLED_LINES rows and columns meet.
+LARGEST_WHOLE_FACE = 384
+SAMPLED_LINES = 128
+
+
+class Cells(NamedTuple):
+    face: int
+    rows: np.ndarray
+    columns: np.ndarray
+    weights: np.ndarray  # the area on the unit sphere that each stands for
+
+
+def cell_bands(grid: Grid, sampled: bool) -> Iterator[Cells]:
+    lines = np.arange(grid.n)
+    if sampled:
+        lines = np.linspace(0, grid.n - 1, SAMPLED_LINES).round().astype(int)
+    # A line stands for the cells nearest to it.
+    widths = np.diff([-0.5, *(lines[1:] + lines[:-1]) / 2, grid.n - 0.5])
+    for band in row_bands(len(lines), len(lines)):
+        weights = grid.areas(lines[band], lines) * np.outer(widths[band], widths)
+        for face in range(FACES):
+            yield Cells(face, lines[band], lines, weights)
+
+
+def values_in(snapshot: Snapshot, quantities: Quantities, grid: Grid, cells: Cells) -> np.ndarray:
+    """The values that `quantities` works from, shaped (values, rows, columns)."""
+    rows, columns = _with_neighbours(cells.rows, grid.n), _with_neighbours(cells.columns, grid.n)
+    patch = Patch(grid, cells.face, rows[:, None], columns[None, :])
+    values = quantities.with_derivatives(snapshot.sample(cells.face, rows, columns), patch)
+    for axis, held, wanted in [(1, rows, cells.rows), (2, columns, cells.columns)]:
+        if len(wanted) < len(held):
+            values = values.take(held.searchsorted(wanted), axis)
+    return values
+
+
+def _with_neighbours(lines: np.ndarray, n: int) -> np.ndarray:
+    return np.unique(lines.clip(1, n - 2)[:, None] + [-1, 0, 1])

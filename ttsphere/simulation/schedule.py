@@ -1,0 +1,76 @@
+"""The time step, the number of steps, and the steps at which output is written."""
+
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+
+from ttsphere.errors import InputError
+from ttsphere.simulation.config import Config
+
+HOUR, DAY = 3600.0, 86400.0
+DEFAULT_INTERVAL = 24 * HOUR
+# A step that divides this is the same for runs of a quarter, a half or ten days, so that a
+# short run, continued, has the bits of a long one.
+COMMON_PERIOD = 3 * HOUR
+MOST_STEPS = 2**31 - 1
+
+
+@dataclass(frozen=True)
+class Schedule:
+    dt: float  # seconds
+    steps: int
+    output_stride: int
+
+    def seconds(self, step: int) -> float:
+        """Model time, without the last-digit error of the product, so that six hours is 21600."""
+        return float(f"{step * self.dt:.15g}")
+
+    def is_output(self, step: int) -> bool:
+        return step % self.output_stride == 0 or step == self.steps
+
+    def outputs_from(self, step: int) -> int:
+        """How many outputs fall on this step or later."""
+        return math.ceil(self.steps / self.output_stride) - math.ceil(step / self.output_stride) + 1
+
+
+def make_schedule(config: Config, stable_step: float) -> tuple[Schedule, list[str]]:
+    """The schedule of a configuration that has a length, and where it departs from the request."""
+    interval = config.output_every * HOUR if config.output_every else DEFAULT_INTERVAL
+    length = (config.days or 0.0) * DAY
+    dt = config.dt or _default_step(stable_step, length, interval, config.output_every is not None)
+    if max(length, interval) / MOST_STEPS > dt * 1e9 or length / MOST_STEPS > dt:
+        raise InputError(f"a step of {dt:g} s makes too many steps; raise --dt or shorten the run")
+    steps = max(1, round(length / dt)) if length else config.steps or 0
+    stride = max(1, round(interval / dt))
+    notes = []
+    if dt > stable_step * (1 + 1e-9):
+        notes.append(
+            f"--dt {dt:g} exceeds {stable_step:.4g} s, the longest step known to be stable"
+        )
+    if length and not math.isclose(steps * dt, length):
+        notes.append(f"steps of {dt:.6g} s end the run at day {steps * dt / DAY:.6g}")
+    if stride < steps and not math.isclose(stride * dt, interval):
+        notes.append(f"steps of {dt:.6g} s give output every {stride * dt / HOUR:.6g} hours")
+    return Schedule(dt, steps, stride), notes
+
+
+def _default_step(stable: float, length: float, interval: float, interval_chosen: bool) -> float:
+    """A stable step that lands on every output time, unless that would more than halve it."""
+    times = [length, interval] if length else [interval]
+    longest = min(stable, *times)
+    for targets, least in [([*times, COMMON_PERIOD], 0.8), (times, 0.5)]:
+        dt = _dividing(_common_measure(targets), stable)
+        if dt >= least * longest:
+            return dt
+    ends_first = length and (length < interval or not interval_chosen)
+    return _dividing(length if ends_first else interval, stable)
+
+
+def _dividing(period: float, longest: float) -> float:
+    return period / math.ceil(period / longest) if period else 0.0
+
+
+def _common_measure(times: list[float]) -> float:
+    fractions = [Fraction(time).limit_denominator(10**6) for time in times]
+    unit = math.lcm(*(fraction.denominator for fraction in fractions))
+    return math.gcd(*(int(fraction * unit) for fraction in fractions)) / unit

@@ -1,0 +1,51 @@
+"""A summary, in words."""
+
+from typing import Any
+
+
+def describe(summary: dict[str, Any]) -> str:
+    runs = [summary["tt"], summary["dense"]] if "tt" in summary else [summary]
+    first = runs[0]
+    lines = [
+        f"{first['case']}, N = {first['n']}: {summary['status']} at day {first['days']:.6g}, "
+        f"after {first['steps']} step{'s' * (first['steps'] != 1)} of {first['dt']:.6g} s"
+    ]
+    rows = [_rows(run) for run in runs]
+    table = {"": [run["backend"] for run in runs]}
+    table |= {label: [row[label] for row in rows] for label in rows[0] if rows[0][label]}
+    lines += [
+        f"  {label:<14}{''.join(f'{cell:<14}' for cell in cells)}".rstrip()
+        for label, cells in table.items()
+    ]
+    if first["last_rank"]:
+        needed = first["needed_ranks"]
+        lines += [
+            f"  {'rank':<14}{first['last_rank']} at the end, {first['max_rank']} at most; "
+            f"a tolerance of {first['tol']:.2g} needs {min(needed)} to {max(needed)} a tile",
+            f"  {'storage ratio':<14}{first['storage_ratio']:.3g} (dense values over TT's)",
+        ]
+    if summary.get("difference") is not None:
+        lines.append(
+            f"  {'difference':<14}{summary['difference']:.2e} (TT less dense, relative l2)"
+        )
+    if speedup := summary.get("speedup"):
+        winner, factor = ("TT", speedup) if speedup > 1 else ("dense", 1 / speedup)
+        lines.append(f"  {'speed ratio':<14}{speedup:.3g}: {winner} is {factor:.3g} times as fast")
+    return "\n".join([*lines, f"Files are in {summary['out']}"])
+
+
+def _rows(run: dict[str, Any]) -> dict[str, str]:
+    errors, pace = run["errors"] or {}, run["seconds_per_step"]
+    return {
+        **{
+            f"{norm} error": f"{errors[norm]:.3e}" if errors else ""
+            for norm in ("l1", "l2", "linf")
+        },
+        "mass drift": "" if run["mass_drift"] is None else f"{run['mass_drift']:.1e}",
+        "time a step": f"{1000 * pace:.3g} ms"
+        if pace and pace < 1
+        else f"{pace:.3g} s"
+        if pace
+        else "",
+        "compiling": f"{run['compile_seconds']:.1f} s",
+    }

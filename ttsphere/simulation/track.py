@@ -1,0 +1,137 @@
+"""One solver's part in a run: its state, its files and its tallies."""
+
+import time
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import jax
+
+from ttsphere.errors import RunFailed
+from ttsphere.parallel.mesh import gather
+from ttsphere.simulation.model import Measurement
+from ttsphere.simulation.plan import Plan
+from ttsphere.simulation.recorder import Recorder
+from ttsphere.simulation.schedule import DAY
+
+
+@dataclass
+class Tally:
+    """What the summary needs from the whole run, and a checkpoint therefore keeps."""
+
+    stepping_seconds: float = 0.0
+    compile_seconds: float = 0.0
+    peak_rank: int = 0
+    start_mass: float = 0.0
+    start_gross_mass: float = 0.0
+    notes: list[str] = field(default_factory=list)
+
+
+class Track:
+    def __init__(self, plan: Plan, backend: str, directory: Path) -> None:
+        self.plan, self.backend, self.directory = plan, backend, directory
+        self.solver = plan.model.solver(backend, plan.config, plan.mesh)
+        self.recorder = Recorder(directory, plan.config, plan.model, backend)
+        self.tally = Tally()
+        self.step = 0
+        self.latest_seconds = 0.0  # what the last `advance` took, without compiling
+        self.state: Any = None
+        self.measurement: Measurement | None = None  # of the present state
+        self._snapshot: Any = None
+        self._compile_seconds_counted = 0.0
+
+    @property
+    def seconds(self) -> float:
+        return self.plan.schedule.seconds(self.step)
+
+    def start(self) -> None:
+        self.state = self.solver.start()
+        self._update_tally()
+
+    def restore(self, step: int, arrays: dict[str, Any], tally: dict[str, Any]) -> None:
+        self.state, self.step, self.tally = self.solver.restore(arrays), step, Tally(**tally)
+        self._update_tally()
+
+    def saved(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        return jax.tree.map(gather, self.state._asdict()), asdict(self.tally)
+
+    def advance(self, steps: int) -> None:
+        self._snapshot = self.measurement = None
+        compiling, began = self.solver.compile_seconds, time.perf_counter()
+        try:
+            self.state = self.solver.advance(self.state, steps)
+        except RunFailed as failure:
+            if self.plan.command == "compare":
+                raise RunFailed(f"{self.backend}: {failure}") from None
+            raise
+        finally:
+            self._update_tally()
+        self.latest_seconds = (
+            time.perf_counter() - began - (self.solver.compile_seconds - compiling)
+        )
+        self.tally.stepping_seconds += self.latest_seconds
+        self.step += steps
+
+    def _update_tally(self) -> None:
+        self.tally.compile_seconds += self.solver.compile_seconds - self._compile_seconds_counted
+        self._compile_seconds_counted = self.solver.compile_seconds
+        self.tally.peak_rank = max(self.tally.peak_rank, int(getattr(self.solver, "peak_rank", 0)))
+        self.tally.notes += [note for note in self.solver.notes if note not in self.tally.notes]
+
+    def snapshot(self) -> Any:
+        """Gathers once for each state. Every process must make that first call."""
+        if self._snapshot is None:
+            self._snapshot = self.solver.snapshot(self.state)
+        return self._snapshot
+
+    def record(self) -> dict[str, float]:
+        """Write this state, and return its row of diagnostics."""
+        last = self.step == self.plan.schedule.steps
+        measurement = self.recorder.record(self.snapshot(), self.step, self.seconds, errors=last)
+        self.measurement = measurement if last else None
+        if self.step == 0:
+            self.tally.start_mass = measurement.diagnostics["mass"]
+            self.tally.start_gross_mass = measurement.gross_mass
+        return measurement.diagnostics
+
+    def summary(self, status: str) -> dict[str, Any]:
+        """Figures of the present state are null while running, and after a failure."""
+        config, tally, is_tt = self.plan.config, self.tally, self.backend == "tt"
+        summary: dict[str, Any] = {
+            "status": status,
+            "backend": self.backend,
+            "case": self.plan.model.name,
+            "n": config.n,
+            "tiles_per_edge": config.tiles_per_edge,
+            "devices": config.devices,
+            "steps": self.step,
+            "dt": self.plan.schedule.dt,
+            "days": self.seconds / DAY,
+            "tol": config.tol if is_tt else None,
+            "max_rank": tally.peak_rank if is_tt else None,
+            "last_rank": None,
+            "needed_ranks": None,
+            "storage_ratio": None,
+            "mass_drift": None,
+            "errors": None,
+            "compile_seconds": tally.compile_seconds,
+            "seconds_per_step": tally.stepping_seconds / self.step if self.step else None,
+            "notes": [*self.plan.notes, *tally.notes],
+        }
+        return summary | (self._figures() if status in ("completed", "interrupted") else {})
+
+    def _figures(self) -> dict[str, Any]:
+        model, snapshot = self.plan.model, self.snapshot()
+        measured = self.measurement or model.measure(snapshot, self.seconds, None, errors=True)
+        expected = self.tally.start_mass + model.mass_gained(self.seconds)
+        scale = max(self.tally.start_gross_mass, abs(expected)) or 1.0
+        figures: dict[str, Any] = {
+            "mass_drift": abs(measured.diagnostics["mass"] - expected) / scale,
+            "errors": measured.errors,
+        }
+        if self.backend == "tt":
+            figures["max_rank"] = max(self.tally.peak_rank, int(snapshot.rank))
+            figures["last_rank"] = int(snapshot.rank)
+            figures["needed_ranks"] = [int(modes) for modes in snapshot.needed]
+            figures["storage_ratio"] = model.dense_values / int(snapshot.stored_values)
+        return figures
