@@ -90,7 +90,7 @@ def _scalar(name: str, given: Given | None) -> Scalar:
     def scalar(points: np.ndarray) -> np.ndarray:
         lon, lat = np.degrees(to_lon_lat(points))
         try:
-            values = np.ma.asarray(given(lon, lat) if callable(given) else given)
+            values = np.asanyarray(given(lon, lat) if callable(given) else given)
         except (TypeError, ValueError) as error:
             raise InputError(
                 f"{name}(lon, lat) failed ({str(error).partition(chr(10))[0]}): it must take two "
@@ -103,7 +103,7 @@ def _scalar(name: str, given: Given | None) -> Scalar:
                 f"{name} gave the shape {values.shape} for points of shape {lon.shape}: it must "
                 "return one value for each point"
             )
-        filled = np.broadcast_to(values.astype(np.float64).filled(np.nan), lon.shape)
+        filled = np.broadcast_to(np.ma.filled(values.astype(np.float64), np.nan), lon.shape)
         if not np.isfinite(filled).all():
             where = place(points.reshape(3, -1)[:, np.isfinite(filled).argmin()])
             raise InputError(f"{name} is not finite at {where}: it must have a value everywhere")

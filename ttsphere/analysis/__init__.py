@@ -1,0 +1,1 @@
+"""What is made from finished runs and from data: pictures and compressibility."""

@@ -1,0 +1,122 @@
+"""A run's saved states, whichever file holds them, read one field at a time."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ttsphere.errors import InputError
+from ttsphere.sphere.grid import Grid, to_lon_lat
+
+# No picture shows more cells than this along a face's side, so no more are read.
+MOST_CELLS = 512
+MAIN_VARIABLES = ("height", "tracer", "temperature")
+
+
+@dataclass(frozen=True)
+class CubeLayout:
+    """Values shaped (face, row, column), held at these rows and columns of the grid."""
+
+    grid: Grid
+    cells: np.ndarray
+
+    @staticmethod
+    def thinned(n: int) -> "CubeLayout":
+        return CubeLayout(Grid(n), np.linspace(0, n - 1, min(n, MOST_CELLS)).round().astype(int))
+
+    def interpolator(self, points: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+        """Bilinear within each face, so that a jump at a face's edge is shown as it is."""
+        face, row, column = self.grid.locate(points)
+        held = np.arange(len(self.cells))
+        rows, columns = np.interp(row, self.cells, held), np.interp(column, self.cells, held)
+        return lambda values: _linear(values, np.array([face, rows, columns]))
+
+
+@dataclass(frozen=True)
+class LatLonLayout:
+    """Values shaped (lat, lon), on rising axes in degrees."""
+
+    lat: np.ndarray
+    lon: np.ndarray
+
+    def interpolator(self, points: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+        lon, lat = np.degrees(to_lon_lat(points))
+        closed = np.append(self.lon, self.lon[0] + 360)
+        columns = np.interp((lon - closed[0]) % 360 + closed[0], closed, np.arange(len(closed)))
+        where = np.array([np.interp(lat, self.lat, np.arange(len(self.lat))), columns])
+        return lambda values: _linear(np.hstack([values, values[:, :1]]), where)
+
+
+@dataclass(frozen=True)
+class Frames:
+    source: Path
+    days: np.ndarray
+    units: dict[str, str]  # by variable
+    layout: CubeLayout | LatLonLayout
+    read: Callable[[str, int], np.ndarray]  # a variable at one of the times
+
+    def variable(self, wanted: str | None) -> str:
+        """The variable of this name, in any letter case; by default the conserved one."""
+        if wanted is None:
+            return next(name for name in (*MAIN_VARIABLES, *self.units) if name in self.units)
+        if wanted.lower() not in self.units:
+            raise InputError(
+                f"{self.source} has no variable {wanted!r}: use {', '.join(self.units)}"
+            )
+        return wanted.lower()
+
+
+@contextmanager
+def open_frames(run: Path) -> Iterator[Frames | None]:
+    """The best record of its states that a run has left, or None if it kept none."""
+    import xarray
+
+    for name, engine in (
+        ("fields.nc", "netcdf4"),
+        ("fields.zarr", "zarr"),
+        ("latlon.nc", "netcdf4"),
+    ):
+        if (run / name).exists():
+            try:
+                data = xarray.open_dataset(run / name, engine=engine, decode_cf=False, cache=False)
+            except (OSError, ValueError) as error:
+                raise InputError(f"{run / name} cannot be read: {error}") from error
+            with data:
+                yield _from_dataset(run / name, data) if data.sizes.get("time") else None
+            return
+    yield None
+
+
+def _from_dataset(source: Path, data: Any) -> Frames:
+    layout: CubeLayout | LatLonLayout
+    if "nf" in data.dims:
+        layout = CubeLayout.thinned(data.sizes["Xdim"])
+        rows = columns = layout.cells
+    else:
+        rows, columns = (_thin(data.sizes[axis], 4 * MOST_CELLS) for axis in ("lat", "lon"))
+        layout = LatLonLayout(data["lat"].values[rows], data["lon"].values[columns])
+
+    def read(variable: str, index: int) -> np.ndarray:
+        # Whole rows, because NetCDF is very slow at picking from the last axis.
+        field = data[variable][index]
+        return field.isel({field.dims[-2]: rows}).values[..., columns]
+
+    units = {
+        name: field.attrs.get("units", "")
+        for name, field in data.data_vars.items()
+        if "time" in field.dims and field.ndim > 2
+    }
+    return Frames(source, data["days"].values, units, layout, read)
+
+
+def _thin(count: int, most: int) -> np.ndarray:
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int)
+
+
+def _linear(values: np.ndarray, where: np.ndarray) -> np.ndarray:
+    from scipy.ndimage import map_coordinates
+
+    return map_coordinates(values, where, order=1, mode="nearest")

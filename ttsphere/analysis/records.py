@@ -1,0 +1,66 @@
+"""The summary and the tables in a run's directory."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ttsphere.errors import InputError
+
+Table = dict[str, np.ndarray]
+LABELS = {"tt": "Tensor train", "dense": "Dense"}
+
+
+@dataclass(frozen=True)
+class Run:
+    directory: Path
+    summary: dict[str, Any]
+    diagnostics: Table
+
+    @property
+    def label(self) -> str:
+        return LABELS[self.summary["backend"]]
+
+    @property
+    def heading(self) -> str:
+        status = self.summary["status"]
+        start = f"{self.summary.get('case') or 'Own start'}, C{self.summary['n']}"
+        return start if status == "completed" else f"{start} ({status})"
+
+
+def read_runs(directory: Path) -> list[Run]:
+    """One run, or the tensor-train and dense runs of a comparison."""
+    pair = [directory / backend for backend in LABELS]
+    members = pair if all(member.is_dir() for member in pair) else [directory]
+    return [
+        Run(member, read_summary(member), read_table(member / "diagnostics.csv"))
+        for member in members
+    ]
+
+
+def read_summary(directory: Path) -> dict[str, Any]:
+    path = directory / "summary.json"
+    if not path.is_file():
+        raise InputError(
+            f"{directory} holds no summary.json: give the --out directory of a run or a comparison"
+        )
+    try:
+        return json.loads(path.read_bytes())
+    except ValueError as error:
+        raise InputError(f"{path} is damaged ({error}): resume the run to rewrite it") from error
+
+
+def read_table(path: Path) -> Table:
+    """The columns of a table of numbers; none if it is absent. A row cut short is left out."""
+    if not path.is_file():
+        return {}
+    header, *lines = [line.split(",") for line in path.read_text("utf-8-sig").splitlines()] or [[]]
+    try:
+        rows = [
+            [float(cell or "nan") for cell in line] for line in lines if len(line) == len(header)
+        ]
+    except ValueError as error:
+        raise InputError(f"{path} is damaged: {error}") from error
+    return dict(zip(header, np.array(rows).T, strict=True)) if rows else {}
