@@ -1,0 +1,114 @@
+"""Orthogonalisation and truncation: the sweeps along a list of NumPy cores."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from ttsphere.tt.factorise import leading_basis, normalised, qr, single_threaded, triangular_factor
+
+NumPyCores = Sequence[np.ndarray]
+
+
+def mirrored(cores: NumPyCores) -> list[np.ndarray]:
+    """The cores of the same tensor with its modes in the opposite order."""
+    return [core.transpose(2, 1, 0) for core in reversed(cores)]
+
+
+def absorb(matrix: np.ndarray, core: np.ndarray) -> np.ndarray:
+    """The matrix times the core's left bond, unfolded so that the right bond is the columns."""
+    return (matrix @ core.reshape(len(core), -1)).reshape(-1, core.shape[2])
+
+
+def times_power_of_two(value: float, exponent: int) -> float:
+    with np.errstate(over="ignore"):
+        return float(np.ldexp(value, exponent))
+
+
+def rescaled(cores: list[np.ndarray], exponent: int) -> list[np.ndarray]:
+    """Times 2^exponent: in the last core, or shared among all if one core could not hold it."""
+    each = exponent // len(cores) if abs(exponent) > 900 else 0
+    powers = [each] * (len(cores) - 1) + [exponent - each * (len(cores) - 1)]
+    return [np.ldexp(c, power) if power else c for c, power in zip(cores, powers, strict=True)]
+
+
+def right_factors(cores: NumPyCores) -> tuple[list[np.ndarray], list[int]]:
+    """For each bond, the ends too, F and e such that all to its right is 2^e F Q^T, Q orthonormal."""
+    factors, exponents = [np.ones((1, 1))], [0]
+    for core in reversed(cores):
+        unfolded = (core.reshape(-1, core.shape[2]) @ factors[-1]).reshape(len(core), -1)
+        wide = unfolded.shape[1] > len(core)
+        factor, exponent = normalised(triangular_factor(unfolded.T).T if wide else unfolded)
+        factors.append(factor)
+        exponents.append(exponents[-1] + exponent)
+    return factors[::-1], exponents[::-1]
+
+
+@single_threaded
+def scaled_norm(cores: NumPyCores) -> tuple[float, int]:
+    """m and e such that the norm is m 2^e, which need not fit in a float."""
+    factors, exponents = right_factors(cores)
+    return abs(float(factors[0][0, 0])), exponents[0]
+
+
+@single_threaded
+def left_orthogonalise(cores: NumPyCores, centre: int) -> list[np.ndarray]:
+    """Makes the cores before `centre` left-orthogonal."""
+    done, carry, exponent = [], np.ones((1, 1)), 0
+    for core in cores[:centre]:
+        basis, triangle = qr(absorb(carry, core))
+        done.append(basis.reshape(len(carry), core.shape[1], -1))
+        carry, power = normalised(triangle)
+        exponent += power
+    done.append(absorb(carry, cores[centre]).reshape(len(carry), cores[centre].shape[1], -1))
+    return [*rescaled(done, exponent), *cores[centre + 1 :]]
+
+
+class ErrorBudget:
+    """Shares a relative tolerance among the bonds. What one does not spend, the rest may.
+
+    The parts that successive bonds discard are orthogonal, so their squares add up exactly.
+    """
+
+    def __init__(self, tol: float, bonds: int, max_rank: int | None) -> None:
+        self._allowed, self._bonds, self._max_rank = min(tol, 1.0) ** 2, bonds, max_rank
+        self._spent = 0.0
+
+    @property
+    def error(self) -> float:
+        return math.sqrt(self._spent)
+
+    def basis(self, unfolded: np.ndarray) -> np.ndarray:
+        share = max(self._allowed - self._spent, 0.0) / self._bonds
+        basis, missed = leading_basis(unfolded, share, self._max_rank)
+        self._spent += missed * (1 - self._spent)
+        self._bonds -= 1
+        return basis
+
+
+@single_threaded
+def truncate(
+    cores: NumPyCores, tol: float, max_rank: int | None, atol: float = 0.0
+) -> tuple[list[np.ndarray], float, float]:
+    """Left-orthogonal cores of lower rank, their relative error, and the error that was allowed.
+
+    This is Oseledets's rounding, but of the first sweep it keeps only the triangular factors. The
+    second projects the original cores, so nothing is inverted and no Gram matrix is formed.
+    """
+    factors, exponents = right_factors(cores)
+    size = abs(float(factors[0][0, 0]))
+    if size == 0:
+        return [np.zeros((1, core.shape[1], 1)) for core in cores], 0.0, tol
+    if atol:
+        tol = max(tol, times_power_of_two(atol / size, -exponents[0]))
+    budget = ErrorBudget(tol, len(cores) - 1, max_rank)
+    done, carry, exponent = [], np.ones((1, 1)), 0
+    for core, factor in zip(cores[:-1], factors[1:], strict=False):
+        unfolded = absorb(carry, core)
+        # Transposed twice, the product comes out in the column order that LAPACK wants.
+        basis = budget.basis((factor.T @ unfolded.T).T)
+        done.append(basis.reshape(len(carry), core.shape[1], -1))
+        carry, power = normalised(basis.T @ unfolded)
+        exponent += power
+    done.append(absorb(carry, cores[-1]).reshape(len(carry), -1, 1))
+    return rescaled(done, exponent), budget.error, tol
