@@ -44,14 +44,18 @@ def multiply(first: Cores, second: Cores) -> list[Array]:
     ]
 
 
-def inner(first: Cores, second: Cores) -> Array:
+def overlap(first: Cores, second: Cores) -> Array:
+    """Two runs of cores contracted over their modes, which leaves their two right bonds."""
     xp, pairs = _pairs(first, second)
     carry = xp.ones((1, 1))
     for a, b in pairs:
-        carry = a.reshape(-1, a.shape[2]).T @ (carry @ b.reshape(len(b), -1)).reshape(
-            -1, b.shape[2]
-        )
-    return carry[0, 0]
+        moved = (carry @ b.reshape(len(b), -1)).reshape(-1, b.shape[2])
+        carry = a.reshape(-1, a.shape[2]).T @ moved
+    return carry
+
+
+def inner(first: Cores, second: Cores) -> Array:
+    return overlap(first, second)[0, 0]
 
 
 def dense(cores: Cores) -> Array:

@@ -1,0 +1,63 @@
+"""A three-core train over (row, field, column), held at a fixed rank with orthonormal sides.
+
+This is the form that `fibres` updates. Its shapes do not depend on the data, so that a batch of
+them can be stepped under `jit`. The conversions here run on the host.
+"""
+
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ttsphere.tt.factorise import leading_basis, qr
+from ttsphere.tt.train import TensorTrain
+
+
+class Factors(NamedTuple):
+    """Field f is bases[0].T @ core[f] @ bases[1]. Modes come in order of falling weight."""
+
+    bases: Any  # (..., 2, rank, size)
+    core: Any  # (..., field, rank, rank)
+
+
+@lru_cache(maxsize=8)
+def smooth_modes(rank: int, size: int) -> np.ndarray:
+    """The first discrete Legendre polynomials, as orthonormal rows."""
+    return qr(np.polynomial.legendre.legvander(np.linspace(-1, 1, size), rank - 1))[0].T
+
+
+def to_train(factors: Factors) -> TensorTrain:
+    (rows, columns), core = factors
+    return TensorTrain([rows.T[None], core.transpose(1, 0, 2), columns[:, :, None]])
+
+
+def from_train(train: TensorTrain, rank: int, negligible: float = 0.0) -> Factors:
+    """Round a square train to `rank`, or fill it up with smooth modes of no weight.
+
+    Modes whose singular value is `negligible` are replaced as well: their shapes are noise.
+    """
+    first, core, last = train.orthogonalise(1).cores
+    bases, turns = [], []
+    for basis, facing in [(first[0].T, core), (last[:, :, 0], core.transpose(2, 1, 0))]:
+        vectors, values, _ = np.linalg.svd(facing.reshape(len(facing), -1), full_matrices=False)
+        turn = vectors[:, : min(rank, np.count_nonzero(values > negligible))].T
+        bases.append(_completed(turn @ basis, rank))
+        turns.append(np.pad(turn, [(0, rank - len(turn)), (0, 0)]))
+    return Factors(np.stack(bases), turns[0] @ core.transpose(1, 0, 2) @ turns[1].T)
+
+
+def _completed(basis: np.ndarray, rank: int) -> np.ndarray:
+    if len(basis) == rank:
+        return basis
+    rest = smooth_modes(rank, basis.shape[1])
+    for _ in range(2):  # twice, for orthogonality to rounding
+        rest = rest - (rest @ basis.T) @ basis
+    return np.concatenate([basis, leading_basis(rest.T, 0.0, rank - len(basis))[0].T])
+
+
+def tails(core: Any) -> Any:
+    """Entry r is the Frobenius error of keeping the first r modes on both sides. NumPy or JAX."""
+    xp, order = core.__array_namespace__(), np.arange(core.shape[-1])
+    dropped = np.maximum.outer(order, order) >= order[:, None, None]
+    squares = xp.sum(core * core, axis=-3)[..., None, :, :]
+    return xp.sqrt(xp.sum(xp.where(dropped, squares, 0), axis=(-2, -1)))
