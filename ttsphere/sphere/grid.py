@@ -57,18 +57,30 @@ class Grid:
         cells = np.arange(self.n) if index is None else np.asarray(index)
         return (cells - (self.n - 1) / 2) * self.spacing
 
+    def points_at(self, face: int, rows: ArrayLike, columns: ArrayLike) -> np.ndarray:
+        """Unit vectors to the cells (rows[i], columns[i]). The two broadcast together."""
+        x, y = np.tan(self.angles(columns)), np.tan(self.angles(rows))
+        inverse = 1 / np.sqrt(1 + x * x + y * y)
+        return np.stack([(a * x + b * y + c) * inverse for a, b, c in FRAMES[face].T])
+
+    def areas_at(self, rows: ArrayLike, columns: ArrayLike) -> np.ndarray:
+        """Areas of the cells (rows[i], columns[i]) of any face: what the solvers conserve under."""
+        xx, yy = np.tan(self.angles(columns)) ** 2, np.tan(self.angles(rows)) ** 2
+        return self.spacing**2 * (1 + xx) * (1 + yy) / (1 + xx + yy) ** 1.5
+
+    def _crossings(self, rows: ArrayLike | None, columns: ArrayLike | None) -> list[np.ndarray]:
+        down, across = (np.arange(self.n) if i is None else np.asarray(i) for i in (rows, columns))
+        return [down[:, None], across[None, :]]
+
     def points(
         self, face: int, rows: ArrayLike | None = None, columns: ArrayLike | None = None
     ) -> np.ndarray:
-        """Unit vectors to the cell centres, shaped (3, rows, columns)."""
-        x, y = np.tan(self.angles(columns))[None, :], np.tan(self.angles(rows))[:, None]
-        along_columns, along_rows, centre = FRAMES[face][:, :, None, None]
-        return (along_columns * x + along_rows * y + centre) / np.sqrt(1 + x * x + y * y)
+        """Unit vectors to where rows meet columns, all by default: (3, rows, columns)."""
+        return self.points_at(face, *self._crossings(rows, columns))
 
     def areas(self, rows: ArrayLike | None = None, columns: ArrayLike | None = None) -> np.ndarray:
-        """Cell areas on any face, shaped (rows, columns): the weights that the solvers conserve."""
-        xx, yy = np.tan(self.angles(columns))[None, :] ** 2, np.tan(self.angles(rows))[:, None] ** 2
-        return self.spacing**2 * (1 + xx) * (1 + yy) / (1 + xx + yy) ** 1.5
+        """Cell areas where rows meet columns, all by default: (rows, columns)."""
+        return self.areas_at(*self._crossings(rows, columns))
 
     def locate(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The face, fractional row and fractional column of each of `points`."""

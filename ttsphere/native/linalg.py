@@ -1,0 +1,118 @@
+"""Batched BLAS and LAPACK on XLA's threads, one matrix to a thread.
+
+XLA's own float64 products reach a fraction of the processor's speed, and its batched
+factorisations can deadlock its thread pool.
+"""
+
+import ctypes
+import math
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import jax
+from llvmlite import binding, ir
+
+from ttsphere.native.builder import F64, I1, I32, I64, VOID, Array, Code, Int
+from ttsphere.native.kernel import launch
+
+# Below this many operations, waking another thread takes longer than the work.
+WORTH_SHARING = 500_000
+
+
+@cache
+def _symbol(routine: str) -> str:
+    """Make one of SciPy's routines visible to the kernels."""
+    from scipy.linalg import cython_blas, cython_lapack
+
+    capsule = {**cython_blas.__pyx_capi__, **cython_lapack.__pyx_capi__}[routine]
+    name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)
+    pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    signature = name(("PyCapsule_GetName", ctypes.pythonapi))(capsule)
+    address = pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, signature)
+    binding.add_symbol(f"ttsphere_{routine}", address)
+    return f"ttsphere_{routine}"
+
+
+def fortran(code: Code, routine: str, *arguments: Any) -> None:
+    """Call a routine with every argument by reference. It sees our matrices transposed."""
+
+    def reference(value: Any) -> Any:
+        if isinstance(value, Array):
+            return value.raw
+        if isinstance(value, str):
+            return code.slot(ir.IntType(8)(ord(value))).raw
+        return code.slot(F64(value) if isinstance(value, float) else I32(value)).raw
+
+    code.call(_symbol(routine), VOID, *map(reference, arguments))
+
+
+def _copy(code: Code, target: Array, source: Array, count: int) -> None:
+    code.call("llvm.memcpy.p0.p0.i64", VOID, target.raw, source.raw, I64(8 * count), I1(0))
+
+
+@dataclass(frozen=True)
+class NativeLinalg:
+    """The operations of `tt.linalg.Linalg`, for float64 on the CPU."""
+
+    threads: int
+
+    def _launch(
+        self, write: Any, inputs: list[jax.Array], shape: tuple, cost: int, **options: Any
+    ) -> jax.Array:
+        items = math.prod(shape[:-2])
+        threads = self.threads if items * cost > WORTH_SHARING else 1
+        output = jax.ShapeDtypeStruct(shape, inputs[0].dtype)
+        return launch(write, inputs, [output], items=items, threads=threads, **options)[0]
+
+    def matmul(
+        self, a: jax.Array, b: jax.Array, *, transpose_b: bool = False, add: jax.Array | None = None
+    ) -> jax.Array:
+        rows, inner = a.shape[-2:]
+        columns = b.shape[-2 if transpose_b else -1]
+        b_step = inner * columns if b.ndim > 2 else 0
+
+        def write(code: Code, item: Int, _: Array, left: Array, right: Array, *out: Array) -> None:
+            fortran(
+                code,
+                "dgemm",
+                *("T" if transpose_b else "N", "N", columns, rows, inner, 1.0),
+                *(right + item * b_step, b.shape[-1], left + item * (rows * inner), inner),
+                *(float(add is not None), out[-1] + item * (rows * columns), columns),
+            )
+
+        return self._launch(
+            write,
+            [a, b] if add is None else [a, b, add],
+            (*a.shape[:-1], columns),
+            2 * rows * inner * columns,
+            key=transpose_b,
+            overwrite=None if add is None else {2: 0},
+        )
+
+    def orthonormalise(self, vectors: jax.Array) -> jax.Array:
+        count, length = vectors.shape[-2:]
+        room = 64 * count
+
+        def write(code: Code, item: Int, scratch: Array, _: Array, out: Array) -> None:
+            matrix = out + item * (count * length), length, scratch, scratch + count, room, 0
+            fortran(code, "dgeqrf", length, count, *matrix)
+            fortran(code, "dorgqr", length, count, count, *matrix)
+
+        cost = 20 * count * count * length
+        options = {"key": None, "scratch": count + room, "overwrite": {0: 0}}
+        return self._launch(write, [vectors], vectors.shape, cost, **options)
+
+    def solve_positive(self, matrix: jax.Array, right: jax.Array) -> jax.Array:
+        size, columns = right.shape[-2:]
+
+        def write(code: Code, item: Int, scratch: Array, a: Array, _: Array, out: Array) -> None:
+            _copy(code, scratch, a + item * (size * size), size * size)
+            fortran(code, "dpotrf", "L", size, scratch, size, 0)
+            for turn in "TN":
+                sizes, result = (columns, size, 1.0), out + item * (size * columns)
+                fortran(code, "dtrsm", "R", "L", turn, "N", *sizes, scratch, size, result, columns)
+
+        cost = 10 * size * size * columns
+        options = {"key": None, "scratch": size * size, "overwrite": {1: 0}}
+        return self._launch(write, [matrix, right], right.shape, cost, **options)

@@ -1,0 +1,51 @@
+"""How many modes a run stores, and the tolerance that decides it."""
+
+from dataclasses import dataclass
+
+from ttsphere.equations.advection import Advection
+from ttsphere.scheme.problem import Discretisation, Problem
+
+# The ranks that an adaptive run moves between. Each is compiled once.
+CAPACITIES = (8, 12, 16, 20, 24, 32, 40, 48, 64, 80, 96, 128, 160, 192, 256, 384, 512, 768, 1024)
+# A run shrinks only if it could then grow by this many modes without changing rank again.
+HEADROOM = 2
+# Steps between chances to shrink.
+SHRINK_EVERY = 32
+
+
+def spare_modes(rank: int) -> int:
+    """Modes kept beyond the tolerance's need, in which new structure can start to grow."""
+    return max(3, rank // 8)
+
+
+def fibre_count(rank: int, size: int) -> int:
+    """Rows, and also columns, that are sampled. With fewer the step can be unstable."""
+    return min(2 * rank, size)
+
+
+@dataclass(frozen=True)
+class RankPolicy:
+    tol: float  # the rms over a tile of the scaled state that one rounding may discard
+    max_rank: int | None = None
+    rank: int | None = None  # a fixed rank instead
+
+    def capacities(self, size: int) -> list[int]:
+        """The ranks open to a run whose tiles have this size."""
+        if self.rank:
+            return [min(self.rank, size)]
+        top = min(self.max_rank or size, size, CAPACITIES[-1])
+        return [rank for rank in CAPACITIES if rank < top] + [top]
+
+    def capacity_for(self, needed: int, size: int) -> int:
+        ranks = self.capacities(size)
+        return next((r for r in ranks if needed + spare_modes(r) + HEADROOM <= r), ranks[-1])
+
+    def limits(self, rank: int, size: int) -> tuple[int, int]:
+        """The needs below which `rank` should shrink, and above which it must grow."""
+        ranks = self.capacities(size)
+        smaller = [r - spare_modes(r) - HEADROOM + 1 for r in ranks if r < rank]
+        return max(smaller, default=0), rank - spare_modes(rank) if rank < ranks[-1] else rank
+
+
+def default_tolerance(problem: Problem, discretisation: Discretisation) -> float:
+    return (0.3 if isinstance(problem.equation, Advection) else 0.03) / discretisation.grid.n**2
