@@ -24,6 +24,10 @@ _TO_HPA = {"pa": 0.01, "pascal": 0.01, "pascals": 0.01, "kpa": 10.0} | dict.from
 _LEVEL_IN_NAME = re.compile(r"[a-z]+_?(\d{1,4})_?(hpa|mb|m)?", re.IGNORECASE)
 
 
+class NoSuchSlice(InputError):
+    """The level or time asked for is not among this variable's."""
+
+
 @dataclass(frozen=True, eq=False)
 class Axis:
     kind: Kind
@@ -43,8 +47,8 @@ class Axis:
     def label(self, index: int) -> str:
         if self.dates:
             return self.dates[index].removesuffix(":00")
-        if self.units == "hPa":
-            return f"{self.values[index]:.6g} hPa"
+        if " since " in self.units:
+            return f"time {index} ({self.values[index]:.6g} {self.units.split()[0]})"
         if self.units:
             return f"{self.values[index]:.6g} {self.units}"
         return f"{printable(self.dimension or self.kind)} {self.values[index]:.6g}"
@@ -55,7 +59,7 @@ class Axis:
         if self.size == 1:
             return self.label(0)
         ends = f"{self.label(0)} to {self.label(self.size - 1)}"
-        return ends if self.kind == "level" else f"{ends} (index 0 to {self.size - 1})"
+        return f"{ends} (index 0 to {self.size - 1})" if self.dates else ends
 
     def default(self) -> int:
         return int(np.abs(self.values - DEFAULT_LEVEL).argmin()) if self.units == "hPa" else 0
@@ -81,7 +85,7 @@ class Axis:
                     f"give one in full, such as {self.label(matches[0])}"
                 )
         how = "by index " if self.kind == "time" and not self.dates else ""
-        raise InputError(
+        raise NoSuchSlice(
             f"{owner} has no {self.name} {printable(text)}; choose {how}from {self.choices()}"
         )
 

@@ -37,7 +37,7 @@ _TURN = np.radians(-10)
 
 def first_tile(path: Path) -> Path | None:
     """The first of the six files to which this one belongs, if its name makes it a tile."""
-    return _siblings(path)[0] if _TILE.search(path.name) else None
+    return siblings(path)[0] if _TILE.search(path.name) else None
 
 
 def is_tile(dataset: "xr.Dataset") -> bool:
@@ -57,9 +57,9 @@ def lone_tile(name: str) -> InputError:
 
 
 def open_tiles(path: Path) -> list["xr.Dataset"]:
-    if not all(sibling.is_file() for sibling in _siblings(path)):
-        raise lone_tile(next(s.name for s in _siblings(path) if s.is_file()))
-    return [open_datasets(sibling)[0] for sibling in _siblings(path)]
+    if not all(sibling.is_file() for sibling in siblings(path)):
+        raise lone_tile(next(s.name for s in siblings(path) if s.is_file()))
+    return [open_datasets(sibling)[0] for sibling in siblings(path)]
 
 
 def variables(path: Path, tiles: list["xr.Dataset"]) -> list[Variable]:
@@ -102,7 +102,7 @@ def standard_grid(n: int) -> CubeGrid:
     return CubeGrid(np.stack([turned.real, turned.imag, z]))
 
 
-def _siblings(path: Path) -> list[Path]:
+def siblings(path: Path) -> list[Path]:
     return [path.with_name(_TILE.sub(str(face + 1), path.name)) for face in range(FACES)]
 
 

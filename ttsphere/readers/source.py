@@ -30,6 +30,20 @@ class Source:
     notes: list[str] = field(default_factory=list)
     _files: ExitStack = field(default_factory=ExitStack)
 
+    @classmethod
+    def of(cls, data: "xr.DataArray | xr.Dataset") -> "Source":
+        """Fields that are already open in xarray."""
+        import xarray as xr
+
+        if isinstance(data, xr.DataArray):
+            source = cls("the array")
+            source._add(Variable.of(data))
+        else:
+            source = cls("the dataset")
+            source._add_dataset(data)
+            source._require_fields()
+        return source
+
     def __enter__(self) -> Self:
         return self
 
@@ -44,6 +58,11 @@ class Source:
         raise InputError(
             f"{self.name} has no field {printable(name)}; choose from {', '.join(self.variables)}"
         )
+
+    def _require_fields(self) -> None:
+        if not self.variables:
+            cause = "no field has latitude and longitude axes; give a global gridded file"
+            raise InputError(f"{self.name}: {next(iter(self.refused.values()), cause)}")
 
     def _add_file(self, path: Path) -> None:
         if fv3.first_tile(path):
@@ -91,11 +110,17 @@ def open_source(*paths: str | PathLike[str]) -> Source:
         on_failure.push(source)
         for file in files:
             source._add_file(file)
-        if not source.variables:
-            cause = "no field has latitude and longitude axes; give a global gridded file"
-            raise InputError(f"{source.name}: {next(iter(source.refused.values()), cause)}")
+        source._require_fields()
         on_failure.pop_all()
     return source
+
+
+def files_of(path: Path) -> list[Path]:
+    """Every file, or Zarr store, that opening `path` reads fields from."""
+    found = _expand(path.expanduser())
+    return [
+        part for file in found for part in (fv3.siblings(file) if fv3.first_tile(file) else [file])
+    ]
 
 
 def _expand(path: Path) -> list[Path]:

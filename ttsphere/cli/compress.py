@@ -1,0 +1,164 @@
+"""`ttsphere compress`"""
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ttsphere.cli.report import json_option, print_json, print_note
+from ttsphere.errors import InputError
+
+if TYPE_CHECKING:
+    from ttsphere.analysis.compressibility import SavedTrains
+
+TRAINS_FILE = "trains.npz"
+_NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
+_NUMBERS = re.compile(rf"{_NUMBER}(,{_NUMBER})*,?")
+
+
+class _SeveralTolerances(click.Command):
+    """Lets one --tol take several values, which click has no option type for."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        spread: list[str] = []
+        for word in args:
+            if "--tol" in spread[-2:] and _NUMBERS.fullmatch(word):
+                for value in word.strip(",").split(","):
+                    spread += [value] if spread[-1] == "--tol" else ["--tol", value]
+            else:
+                spread.append(word)
+        return super().parse_args(ctx, spread)
+
+
+@click.command("compress", cls=_SeveralTolerances)
+@click.argument(
+    "files", metavar="FILE...", nargs=-1, required=True, type=click.Path(path_type=Path)
+)
+@click.option(
+    "--var", multiple=True, metavar="NAME", help="A field; may be repeated. Default: all."
+)
+@click.option("--tol", multiple=True, type=float, metavar="T ...", help="Default: 1e-2 1e-3 1e-4.")
+@click.option(
+    "--n", type=int, help="Cells along a face's side. Default: the data's own resolution."
+)
+@click.option("--level", type=float, metavar="HPA", help="Default: the nearest to 500 hPa.")
+@click.option(
+    "--time", metavar="T", help="An index (-1 is the last) or a date. Default: the first."
+)
+@click.option(
+    "--select",
+    multiple=True,
+    type=(str, int),
+    metavar="AXIS INDEX",
+    help="A place along another axis, such as an ensemble's members. Default: the first.",
+)
+@click.option(
+    "--slices",
+    type=int,
+    metavar="K",
+    help="Follow rank through up to K levels and K times, unless one is chosen; 0 for none. "
+    "Default: 24, and fewer above N = 256.",
+)
+@click.option("--tiles-per-edge", default=2, show_default=True, help="For the tiled format.")
+@click.option(
+    "--out",
+    metavar="DIR",
+    type=click.Path(path_type=Path),
+    help="Write report.html, compress.json and CSV tables here.",
+)
+@click.option(
+    "--save",
+    metavar="[FILE.npz]",
+    is_flag=False,
+    flag_value="",
+    help=f"Store the trains, at the tolerance nearest to 1e-3. Default: DIR/{TRAINS_FILE}.",
+)
+@click.option(
+    "--export",
+    metavar="FILE.nc",
+    type=click.Path(path_type=Path),
+    help="Write the fields that the trains hold as NetCDF. FILE may be saved trains.",
+)
+@click.option("--overwrite", is_flag=True, help="Replace earlier outputs.")
+@json_option
+def command(
+    files: tuple[Path, ...],
+    tol: tuple[float, ...],
+    select: tuple[tuple[str, int], ...],
+    out: Path | None,
+    save: str | None,
+    export: Path | None,
+    overwrite: bool,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Measure how well the fields of a file, or of a run, compress as tensor trains."""
+    from ttsphere.analysis.compressibility import archive, study
+
+    if save == "" and out is None:
+        raise InputError("--save needs a place; give --save FILE.npz, or --out DIR as well")
+    trains = None if save is None else Path(save) if save else Path(out or "", TRAINS_FILE)
+    reports = [out / name for name in study.FILES] if out else []
+    _check_outputs([*reports, *filter(None, [trains, export])], files, overwrite)
+
+    if archive.is_archive(files[0]):
+        saved = archive.load_trains(files[0])
+        if export is None or out or trains or len(files) > 1:
+            raise InputError(f"{files[0]} holds saved trains; give it only --export FILE.nc")
+        summary: dict[str, Any] = {
+            "fields": [{"name": f.name, "n": f.n} for f in saved.fields.values()]
+        }
+        lines = []
+    else:
+        found = study.compress(
+            files, tol=tol or study.TOLERANCES, select=dict(select), note=print_note, **options
+        )
+        saved, summary, lines = found.trains, found.to_dict(), [repr(found), ""]
+        if out:
+            summary["files"] = [str(path) for path in found.write(out)]
+            lines.append(f"Wrote {out / study.PAGE_FILE}, with JSON and CSV beside it.")
+        else:
+            lines.append("Add --out DIR for a report with pictures, JSON and CSV.")
+    if trains:
+        summary["saved"] = stored = _save(saved, trains)
+        lines.append(
+            f"Saved the trains at {stored['tol']:g} in {trains}: {stored['bytes']:,} bytes, "
+            f"against {stored['float32_bytes']:,} as float32 (ratio {stored['ratio']:.2f})."
+        )
+    if export:
+        summary["exported"] = {"path": str(export), "bytes": saved.to_netcdf(export)}
+        lines.append(f"Wrote {export}.")
+    if as_json:
+        print_json(summary)
+    else:
+        click.echo("\n".join(lines))
+
+
+def _save(saved: "SavedTrains", path: Path) -> dict[str, Any]:
+    size = saved.save(path)
+    return {
+        "path": str(path),
+        "tol": next(iter(saved.fields.values())).tol,
+        "bytes": size,
+        "float32_bytes": saved.float32_bytes,
+        "ratio": saved.float32_bytes / size,
+    }
+
+
+def _check_outputs(outputs: list[Path], inputs: tuple[Path, ...], overwrite: bool) -> None:
+    """Refuses before the work, and protects the inputs even from --overwrite."""
+    from ttsphere.readers.source import files_of
+
+    read = [file.resolve() for path in inputs for file in files_of(path)]
+    if len({path.resolve() for path in outputs}) < len(outputs):
+        raise InputError("two outputs have the same path; give each its own")
+    for path in outputs:
+        if any(path.resolve().is_relative_to(file) for file in read):
+            raise InputError(f"writing {path} would change the input; choose another path")
+        if path.is_dir():
+            raise InputError(f"{path} is a folder; give the name of a file")
+        if path.exists() and not overwrite:
+            raise InputError(f"{path} exists; choose another path, or add --overwrite")
+        if not (folder := next(p for p in path.absolute().parents if p.exists())).is_dir():
+            raise InputError(f"{folder} is a file, not a folder; choose another path")
