@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 from ttsphere.errors import InputError, RunFailed
 
 if TYPE_CHECKING:
+    from ttsphere.analysis.compressibility import compress, load_trains
+    from ttsphere.analysis.pictures import plot
     from ttsphere.api import Result, compare, resume, run
     from ttsphere.simulation.config import Config
     from ttsphere.simulation.config_file import load_config
@@ -21,8 +23,11 @@ __all__ = [
     "Result",
     "RunFailed",
     "compare",
+    "compress",
     "load_config",
     "load_cores",
+    "load_trains",
+    "plot",
     "resume",
     "run",
     "setup",
@@ -32,8 +37,11 @@ _HOMES = {
     "Config": "simulation.config",
     "Result": "api",
     "compare": "api",
+    "compress": "analysis.compressibility",
     "load_config": "simulation.config_file",
     "load_cores": "simulation.cores",
+    "load_trains": "analysis.compressibility",
+    "plot": "analysis.pictures",
     "resume": "api",
     "run": "api",
     "setup": "simulation.runtime",

@@ -59,11 +59,12 @@ class Result:
 
     def diagnostics(self) -> "xarray.Dataset":
         """diagnostics.csv, or a comparison's comparison.csv, along the dimension `days`."""
-        import pandas
+        import numpy as np
+        import xarray
 
         name = "comparison.csv" if "tt" in self.summary else "diagnostics.csv"
-        table = pandas.read_csv(self.directory / name, float_precision="round_trip")
-        return table.set_index("days").to_xarray()
+        table = np.genfromtxt(self.directory / name, dtype=None, delimiter=",", names=True, ndmin=1)
+        return xarray.Dataset({key: ("days", table[key]) for key in table.dtype.names or ()})
 
 
 def run(

@@ -5,6 +5,8 @@ from typing import Any
 
 import click
 
+from ttsphere.simulation.progress import labelled
+
 json_option = click.option(
     "--json", "as_json", is_flag=True, help="Print the summary as JSON, and nothing else."
 )
@@ -15,4 +17,4 @@ def print_json(summary: Any) -> None:
 
 
 def print_note(text: str) -> None:
-    click.echo(f"note: {text}", err=True)
+    click.echo(labelled(text), err=True)

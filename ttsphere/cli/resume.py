@@ -7,8 +7,7 @@ import click
 
 from ttsphere.cli.options import config_options, launch_options
 from ttsphere.cli.report import json_option
-from ttsphere.cli.simulate import pop_launch, report
-from ttsphere.simulation import runtime
+from ttsphere.cli.simulate import pop_launch, report, set_up
 from ttsphere.simulation.directory import RESUME_OPTIONS, stored_config
 
 
@@ -23,7 +22,7 @@ def command(directory: Path, quiet: bool, as_json: bool, **options: Any) -> None
     A length given here is the new total. An option left out stays as it was.
     """
     launch = pop_launch(options)
-    runtime.setup(stored_config(directory, options).devices, **launch)
+    set_up(stored_config(directory, options).devices, launch)
     from ttsphere import api
 
     report(lambda: api.resume(directory, progress=not quiet, **options), as_json)

@@ -1,5 +1,7 @@
 """What `run`, `compare` and `resume` share. JAX is imported only once the options are sound."""
 
+import os
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -25,12 +27,20 @@ def pop_launch(options: dict[str, Any]) -> dict[str, Any]:
     return {name: options.pop(name) for name in LAUNCH}
 
 
+def set_up(devices: int | None, launch: dict[str, Any]) -> None:
+    runtime.setup(devices, **launch)
+    if launch["coordinator"]:
+        # Gloo announces its connections on standard output, which is kept for the summary.
+        sys.stdout = os.fdopen(os.dup(1), "w")
+        os.dup2(2, 1)
+
+
 def simulate(
     command: Any, config_file: str | None, dry_run: bool, quiet: bool, as_json: bool, **options: Any
 ) -> None:
     launch = pop_launch(options)
     config = load_config(config_file, **given(options))
-    runtime.setup(config.devices, **launch)
+    set_up(config.devices, launch)
     if dry_run:
         _print_plan(command, config, as_json)
         return

@@ -56,9 +56,10 @@ class Checkpoints:
     def load(self, step: int) -> Checkpoint:
         """Raises InputError if a later ttsphere wrote it, and anything else if it is damaged."""
         import orbax.checkpoint as ocp
+        from etils import epath
 
         path, checkpointer = self.path(step), _checkpointer()
-        stored = checkpointer.metadata(path).item_metadata.tree
+        stored = checkpointer.handler.metadata(epath.Path(path)).tree
         as_numpy = jax.tree.map(lambda _: ocp.RestoreArgs(restore_type=np.ndarray), stored)
         tree = checkpointer.restore(path, args=ocp.args.PyTreeRestore(restore_args=as_numpy))
         if tree.pop("crc32") != _checksum(tree):

@@ -17,8 +17,8 @@ Reader = Callable[[int, np.ndarray, np.ndarray], np.ndarray]
 
 
 def snapshot_reader(snapshot: Any, grid: Grid) -> Reader:
-    if hasattr(snapshot, "trains"):
-        return train_reader(grid, snapshot.trains, snapshot.fixed_trains)
+    if trains := getattr(snapshot, "trains", None):
+        return train_reader(grid, trains, snapshot.fixed_trains)
     whole = cache(lambda face: snapshot.sample(face, np.arange(grid.n), np.arange(grid.n)))
     return lambda face, rows, columns: whole(face)[:, rows, columns]
 

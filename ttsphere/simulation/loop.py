@@ -216,7 +216,7 @@ class Loop:
     def _write_summaries(self, status: str, message: str | None = None) -> dict[str, Any]:
         common: dict[str, Any] = {"format_version": SUMMARY_VERSION, "versions": versions()}
         common |= {"message": message} if message else {}
-        files = {
+        files: dict[Path, dict[str, Any]] = {
             t.directory: t.summary(status) | {"out": str(t.directory)} | common for t in self.tracks
         }
         if self.comparison:

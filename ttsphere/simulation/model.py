@@ -12,7 +12,8 @@ from ttsphere.simulation.layout import Band, Layout
 
 
 class Measurement(NamedTuple):
-    diagnostics: dict[str, float]  # columns of diagnostics.csv, `mass` first
+    # Columns of diagnostics.csv, `mass` first. `supplied`, if present, is what sources have added.
+    diagnostics: dict[str, float]
     gross_mass: float  # the integral of the conserved field's size: what a drift is relative to
     errors: dict[str, float] | None  # l1, l2 and linf, if asked for and if there is a truth
 
@@ -47,9 +48,6 @@ class Model(Protocol):
         self, snapshot: Any, seconds: float, write: Callable[[Band], None] | None, errors: bool
     ) -> Measurement:
         """One pass over the state, which also hands every band of the fields to `write`."""
-
-    def mass_gained(self, seconds: float) -> float:
-        """What sources have added by this time."""
 
     def difference(self, tt: Any, dense: Any) -> float:
         """The area-weighted l2 norm of TT less dense, over that of dense."""

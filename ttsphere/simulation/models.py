@@ -2,8 +2,10 @@
 
 from ttsphere import cases
 from ttsphere.errors import InputError
+from ttsphere.scheme.conduction import DiffusionProblem
 from ttsphere.scheme.problem import Problem
 from ttsphere.simulation.config import Config
+from ttsphere.simulation.diffusion_model import DiffusionModel
 from ttsphere.simulation.model import Model
 from ttsphere.simulation.sphere_model import SphereModel
 from ttsphere.sphere.grid import Grid
@@ -17,7 +19,7 @@ def build_model(config: Config, problem: Problem | None = None) -> Model:
     if problem is not None:
         if config.case or config.init:
             raise InputError("give a problem, a case or a starting file, but only one of them")
-        return SphereModel(config, problem, OWN_PROBLEM, SHORT_RUN_DAYS)
+        return _model_of(problem)(config, problem, OWN_PROBLEM, SHORT_RUN_DAYS)
     if config.init is not None:
         from ttsphere.cases import from_file
 
@@ -39,4 +41,8 @@ def build_model(config: Config, problem: Problem | None = None) -> Model:
     days = cases.CASES[name].default_days if config.case else SHORT_RUN_DAYS
     untilted = config.alpha != Config().alpha and not cases.CASES[name].tilted
     notes = [f"{name} has no tilt, so --alpha has no effect"] if untilted else []
-    return SphereModel(config, problem, name, days, notes)
+    return _model_of(problem)(config, problem, name, days, notes)
+
+
+def _model_of(problem: Problem) -> type[SphereModel]:
+    return DiffusionModel if isinstance(problem, DiffusionProblem) else SphereModel

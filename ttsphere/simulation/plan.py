@@ -1,6 +1,6 @@
 """A configuration with every default resolved: what `--dry-run` prints and the time loop runs."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal
 
@@ -70,6 +70,8 @@ def make_plan(command: Command, config: Config, problem: Problem | None = None) 
     config = config.changed(devices=config.devices or jax.process_count())
     assert config.devices is not None
     mesh = choose_mesh(config.device_type, config.devices)
+    if problem is not None:
+        config = _agreeing_with(problem, config)
     model = build_model(config, problem)
     uses_tt = command == "compare" or config.backend == "tt"
     if config.cores and not uses_tt:
@@ -89,6 +91,20 @@ def make_plan(command: Command, config: Config, problem: Problem | None = None) 
     if uses_tt and config.tol == "auto":
         config = config.changed(tol=model.default_tolerance(schedule.dt, mesh))
     return Plan(command, config, model, mesh, schedule, [*model.notes, *notes])
+
+
+def _agreeing_with(problem: Problem, config: Config) -> Config:
+    """A problem brings its own planet and flux, which the stored configuration must show."""
+    if not isinstance(problem, Problem):
+        raise InputError("`problem` takes what ttsphere.cases.from_functions returns")
+    own = asdict(problem.equation.planet) | {"flux": getattr(problem.equation, "flux", config.flux)}
+    for name in sorted(own.keys() & config.model_fields_set):
+        if getattr(config, name) != own[name]:
+            raise InputError(
+                f"{name} is {getattr(config, name)}, but the problem was made with {own[name]}; "
+                "set it where the problem is made"
+            )
+    return config.changed(**own)
 
 
 def _full_paths(config: Config) -> dict[str, str]:

@@ -8,6 +8,10 @@ from tqdm import tqdm
 LOG_INTERVAL = 60.0
 
 
+def labelled(note: str) -> str:
+    return note if note.startswith("warning: ") else f"note: {note}"
+
+
 class Progress:
     def __init__(self, show_bar: bool, show_notes: bool) -> None:
         self.show_bar, self.show_notes = show_bar, show_notes
@@ -18,7 +22,7 @@ class Progress:
         if text not in self.said:
             self.said.append(text)
             if self.show_notes:
-                tqdm.write(f"note: {text}", file=sys.stderr)
+                tqdm.write(labelled(text), file=sys.stderr)
 
     def begin(self, label: str, step: int, steps: int) -> None:
         self.bar = tqdm(

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ttsphere.equations.base import Equation, dot
+from ttsphere.equations.diffusion import Diffusion
 from ttsphere.equations.shallow_water import ShallowWater
 from ttsphere.sphere.grid import FRAMES, Grid
 
@@ -100,12 +101,12 @@ class Flow:
 Quantities = Scalar | Flow
 
 
-def quantities_of(equation: Equation) -> Quantities:
+def quantities_of(equation: Equation | Diffusion) -> Quantities:
     if isinstance(equation, ShallowWater):
         planet = equation.planet
         spin = tuple(float(planet.rotation * component) for component in equation.axis)
         return Flow(planet.radius, planet.gravity, spin, equation.has_bed)
-    return Scalar()
+    return Scalar("temperature", "K") if isinstance(equation, Diffusion) else Scalar()
 
 
 def _curl(velocity: np.ndarray, patch: Patch) -> np.ndarray:

@@ -46,7 +46,7 @@ def setup(
 
     _cache_compilations()
     local_devices = (devices or num_processes) // num_processes
-    if coordinator or local_devices > max(jax.config.jax_num_cpu_devices, 1):
+    if coordinator or local_devices > max(jax.config.values["jax_num_cpu_devices"], 1):
         try:
             jax.config.update("jax_num_cpu_devices", local_devices)
         except RuntimeError:
@@ -84,7 +84,7 @@ def _check_launch(devices: int | None, coordinator: str | None, count: int, inde
 def _cache_compilations() -> None:
     import jax
 
-    if jax.config.jax_compilation_cache_dir:  # the user's own arrangement
+    if jax.config.values["jax_compilation_cache_dir"]:  # the user's own arrangement
         return
     directory = cache_directory() / "jax"
     try:

@@ -12,6 +12,8 @@ DEFAULT_INTERVAL = 24 * HOUR
 # A step that divides this is the same for runs of a quarter, a half or ten days, so that a
 # short run, continued, has the bits of a long one.
 COMMON_PERIOD = 3 * HOUR
+# Only a coarse grid is stable at this step, in seconds, and more steps then cost little.
+CHEAP_STEP = 600.0
 MOST_STEPS = 2**31 - 1
 
 
@@ -55,19 +57,20 @@ def make_schedule(config: Config, stable_step: float) -> tuple[Schedule, list[st
 
 
 def _default_step(stable: float, length: float, interval: float, interval_chosen: bool) -> float:
-    """A stable step that lands on every output time, unless that would more than halve it."""
+    """A stable step that lands on every output time, unless that makes the run far dearer."""
     times = [length, interval] if length else [interval]
     longest = min(stable, *times)
-    for targets, least in [([*times, COMMON_PERIOD], 0.8), (times, 0.5)]:
-        dt = _dividing(_common_measure(targets), stable)
-        if dt >= least * longest:
+    choices = [([*times, COMMON_PERIOD], 0.8 * longest), (times, min(0.5 * longest, CHEAP_STEP))]
+    for targets, shortest in choices:
+        dt = _dividing(_common_measure(targets), longest)
+        if dt >= shortest:
             return dt
     ends_first = length and (length < interval or not interval_chosen)
     return _dividing(length if ends_first else interval, stable)
 
 
 def _dividing(period: float, longest: float) -> float:
-    return period / math.ceil(period / longest) if period else 0.0
+    return period / math.ceil(min(period / longest, 1e300)) if period else 0.0
 
 
 def _common_measure(times: list[float]) -> float:

@@ -113,9 +113,6 @@ class SphereModel:
                     norms.add(values[0], truth, areas)
         return Measurement({"mass": float(snapshot.mass)} | integrals, gross_mass, norms.result())
 
-    def mass_gained(self, seconds: float) -> float:
-        return 0.0
-
     def difference(self, tt: Snapshot, dense: Snapshot) -> float:
         apart = size = 0.0
         for face, rows, columns, weights in sampling.cell_bands(self.grid, self.sampled):

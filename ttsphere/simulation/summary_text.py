@@ -18,10 +18,11 @@ def describe(summary: dict[str, Any]) -> str:
         for label, cells in table.items()
     ]
     if first["last_rank"]:
-        needed = first["needed_ranks"]
+        fewest, most = min(first["needed_ranks"]), max(first["needed_ranks"])
+        needed = f"{fewest} to {most}" if fewest < most else most
         lines += [
             f"  {'rank':<14}{first['last_rank']} at the end, {first['max_rank']} at most; "
-            f"a tolerance of {first['tol']:.2g} needs {min(needed)} to {max(needed)} a tile",
+            f"a tolerance of {first['tol']:.2g} needs {needed} a tile",
             f"  {'storage ratio':<14}{first['storage_ratio']:.3g} (dense values over TT's)",
         ]
     if summary.get("difference") is not None:

@@ -123,7 +123,7 @@ class Track:
     def _figures(self) -> dict[str, Any]:
         model, snapshot = self.plan.model, self.snapshot()
         measured = self.measurement or model.measure(snapshot, self.seconds, None, errors=True)
-        expected = self.tally.start_mass + model.mass_gained(self.seconds)
+        expected = self.tally.start_mass + measured.diagnostics.get("supplied", 0.0)
         scale = max(self.tally.start_gross_mass, abs(expected)) or 1.0
         figures: dict[str, Any] = {
             "mass_drift": abs(measured.diagnostics["mass"] - expected) / scale,

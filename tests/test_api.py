@@ -1,0 +1,84 @@
+"""The Python interface, and resuming through it."""
+
+import os
+import shutil
+import signal
+
+import jax
+import numpy as np
+import pytest
+import xarray as xr
+
+import ttsphere
+from ttsphere.simulation.checkpoints import Checkpoints
+
+
+def hill(width):
+    return ttsphere.cases.from_functions(
+        tracer=lambda lon, lat: np.exp(-(lon**2 + lat**2) / width**2),
+        u=lambda lon, lat: 40 * np.cos(np.radians(lat)),
+    )
+
+
+def test_every_public_name_loads():
+    assert all(getattr(ttsphere, name).__name__ == name for name in ttsphere.__all__)
+
+
+def test_too_few_devices_are_explained(tmp_path):
+    with pytest.raises(ttsphere.InputError, match=r"ttsphere.setup\(devices=54\)"):
+        ttsphere.run(devices=54, tiles_per_edge=3, out=tmp_path)
+
+
+def test_an_own_problem_with_callbacks_ctrl_c_and_resuming(tmp_path):
+    settings, handler = dict(jax.config.values), signal.getsignal(signal.SIGINT)
+    frames = {}
+
+    def watch(frame):
+        frames[frame.days] = frame.dataset()
+        if frame.days == 1:
+            os.kill(os.getpid(), signal.SIGINT)
+        if frame.days == 2:
+            frame.stop()
+
+    with pytest.raises(KeyboardInterrupt, match="continue with"):
+        ttsphere.run(
+            problem=hill(30), backend="dense", n=9, days=4, out=tmp_path, callbacks=[watch]
+        )
+    for options, message in [
+        ({}, "Python problem"),
+        ({"problem": hill(31)}, "no longer gives the start"),
+        ({"problem": hill(30), "n": 10}, "cannot change"),
+    ]:
+        with pytest.raises(ttsphere.InputError, match=message):
+            ttsphere.resume(tmp_path, **options)
+    result = ttsphere.resume(tmp_path, problem=hill(30), callbacks=[watch])
+
+    assert result.summary["status"] == "interrupted" and result.summary["mass_drift"] < 1e-13
+    assert result.diagnostics().days.values.tolist() == list(frames) == [0, 1, 2]
+    with result.dataset() as fields:
+        np.testing.assert_array_equal(fields.tracer, [frame.tracer for frame in frames.values()])
+    assert jax.config.values == settings and signal.getsignal(signal.SIGINT) == handler
+
+
+def test_a_comparison_cut_off_resumes_bit_for_bit_across_a_change_of_rank(tmp_path):
+    """The copy is what a kill leaves: output beyond its checkpoints. The last is then damaged."""
+    whole, cut = tmp_path / "whole", tmp_path / "cut"
+
+    def copy(frame):
+        if frame.step == 16 and frame.backend == "dense":
+            shutil.copytree(whole, cut)
+
+    options = {"case": "deformation", "n": 24, "tol": 2e-4, "max_rank": 16, "dt": 1800}
+    expected = ttsphere.compare(
+        steps=41, output_every=4, checkpoint_every=7, out=whole, callbacks=[copy], **options
+    )
+    (Checkpoints(cut / "checkpoints").path(14) / "_METADATA").write_bytes(b"")
+    resumed = ttsphere.resume(cut)
+
+    ranks = expected.diagnostics().max_rank
+    assert ranks[7] < ranks[-1]
+    assert any("step-0000000014 is damaged" in note for note in resumed.tt.summary["notes"])
+    assert resumed.summary["difference"] == expected.summary["difference"]
+    for name in ("comparison.csv", "tt/diagnostics.csv", "tt/fields.nc", "dense/fields.nc"):
+        assert (cut / name).read_bytes() == (whole / name).read_bytes()
+    assert xr.load_dataset(cut / "tt/fields.nc").step.values.tolist() == [0, 8, 16, 24, 32, 40, 41]
