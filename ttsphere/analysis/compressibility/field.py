@@ -142,14 +142,13 @@ def _result(
     ratio = anomaly.values.size / sum(train.stored for train in faces)
     alternatives = []
     if anomaly.norm:
-        target = rivals.target_error(tol, error)
         alternatives = [
             trains.tiled(anomaly, tol, options.tiles_per_edge),
             trains.quantised(anomaly, tol),
-            *rivals.codecs(anomaly, target),
+            *rivals.codecs(anomaly, tol),
         ]
         if spectrum:
-            alternatives.append(rivals.harmonics(spectrum.discarded, anomaly.values.size, target))
+            alternatives.append(rivals.harmonics(spectrum.discarded, anomaly.values.size, tol))
     return Result(
         tol=tol,
         ranks=[train.ranks[1] for train in faces],

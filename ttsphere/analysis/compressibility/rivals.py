@@ -1,4 +1,4 @@
-"""What one would use instead of a train, each held to the error that the train made."""
+"""What one would use instead of a train, each held to the same relative error."""
 
 from collections.abc import Callable
 
@@ -14,27 +14,25 @@ _SEARCH_STEPS = 7
 _CLOSE_ENOUGH = 0.97
 
 
-def target_error(tol: float, train_error: float) -> float:
-    """A train can be exact by luck, which must not hold its rivals to no error at all."""
-    return max(train_error, tol / 10)
-
-
 def codecs(anomaly: Anomaly, error: float) -> list[Storage]:
     """SZ3 and ZFP, as bytes against float32."""
     try:
         import imagecodecs
+        import pysz
     except ImportError:
         advice = "needs pip install 'ttsphere[codecs]'"
         return [Storage(name, None, None, advice) for name in ("SZ3", "ZFP")]
 
     def sz3(array: np.ndarray, bound: float) -> tuple[int, np.ndarray]:
-        packed = imagecodecs.sz3_encode(array, mode="abs", abs=bound)
-        return len(packed), imagecodecs.sz3_decode(packed, array.shape, array.dtype)
+        config = pysz.szConfig()
+        config.errorBoundMode, config.absErrorBound = pysz.szErrorBoundMode.ABS, bound
+        packed, _ = pysz.sz.compress(array, config)
+        return len(packed), pysz.sz.decompress(packed, np.float32, array.shape)[0]
 
     def zfp(array: np.ndarray, bound: float) -> tuple[int, np.ndarray]:
-        # Its `level` is declared an integer, but is the error bound in this mode.
-        packed = imagecodecs.zfp_encode(array, bound, mode="a")  # type: ignore[arg-type]
-        return len(packed), imagecodecs.zfp_decode(packed)
+        # ZFP rounds its bound down to a power of two, so the array is scaled instead.
+        packed = imagecodecs.zfp_encode(array / bound, 1, mode=imagecodecs.ZFP.MODE.FIXED_ACCURACY)
+        return len(packed), imagecodecs.zfp_decode(packed) * bound
 
     # Side by side, the four equatorial faces join without a seam. Unit rms keeps float32 in range.
     strip = np.hstack(list(anomaly.values)) * (np.sqrt(anomaly.values.size) / anomaly.norm)
@@ -45,7 +43,9 @@ def harmonics(discarded: np.ndarray, cells: int, error: float) -> Storage:
     """Triangular truncation. `discarded[l]` is the relative error of stopping at degree l."""
     enough = np.flatnonzero(discarded <= error)
     if not enough.size:
-        detail = f"degree {discarded.size - 1} still leaves {discarded[-1]:.1e}"
+        detail = (
+            f"degree {discarded.size - 1}, a ratio of {cells / discarded.size**2:.1f}, is too low"
+        )
         return Storage("harmonics", None, None, detail)
     degree = int(enough[0])
     ratio = cells / (degree + 1) ** 2

@@ -65,7 +65,7 @@ def tables(field: FieldResult) -> Iterator[Table]:
             if s.ratio is None
         }
         yield Table(
-            f"Ratios of other formats at the same error{''.join(gaps)}",
+            f"Ratios of other formats at the same tolerance{''.join(gaps)}",
             ["tol", "faces", *formats],
             [
                 [f"{r.tol:g}", _ratio(r.ratio), *(_ratio(s.ratio) for s in r.alternatives)]
@@ -89,12 +89,12 @@ def tables(field: FieldResult) -> Iterator[Table]:
     if guesses := field.extrapolation:
         yield Table(
             "EXTRAPOLATION, not measured: ratio on finer grids, from rank that keeps growing "
-            "to rank that grows no more. Both flatter, if the finer grid needs a tighter tolerance",
+            "to rank that grows no more. Both are too high if the finer grid needs a tighter tolerance",
             ["grid", *tolerances],
             [
                 [f"{spacing:g} km"]
                 + [
-                    f"{g.ratio_if_rank_grows:.1f} to {g.ratio_if_rank_stays:.1f}"
+                    f"{_rough(g.ratio_if_rank_grows)} to {_rough(g.ratio_if_rank_stays)}"
                     for g in guesses
                     if g.spacing_km == spacing
                 ]
@@ -172,6 +172,10 @@ def _amount(value: float, field: FieldResult, digits: int = 4) -> str:
 
 def _ratio(ratio: float | None) -> str:
     return "-" if ratio is None else f"{ratio:.2f}" if ratio < 10 else f"{ratio:.1f}"
+
+
+def _rough(ratio: float) -> str:
+    return f"{float(f'{ratio:.2g}'):g}"
 
 
 def _cell(found: Ranks) -> str:

@@ -35,7 +35,7 @@ def summarise(results: list[Result], series: list[Series], oversampling: float) 
     rivals = [(s.ratio, s.format) for s in result.alternatives if s.format in RIVALS and s.ratio]
     if rivals and max(rivals)[0] > result.ratio:
         ratio, name = max(rivals)
-        text += f" At the same error, {name} would give a ratio of {ratio:.1f}."
+        text += f" At the same tolerance, {name} would give a ratio of {ratio:.1f}."
     for steps in (one.steps for one in series if one.steps):
         ratio, label = min((step.results[column].ratio, step.label) for step in steps)
         if ratio < result.ratio / 1.5:
