@@ -13,6 +13,7 @@ LONGEST_PIECE = 512
 TALLEST_BAND = 128
 
 
+@jax.named_scope("fluxes")
 def advance_tiles(
     stencil: Stencil,
     groups: Sequence[tuple[jax.Array, jax.Array]],

@@ -28,6 +28,7 @@ class DenseTables(NamedTuple):
     dt: jax.Array
 
 
+@jax.named_scope("halo")
 def edge_strips(fields: jax.Array, lines: int) -> jax.Array:
     """The lines inside each side, shaped (tile, side, line, field, along)."""
     rows = [fields[:, :, :lines], fields[:, :, -lines:][:, :, ::-1]]
@@ -40,6 +41,7 @@ def with_halo(layout: Layout, fields: jax.Array, ghost_weights: jax.Array) -> Gr
     return fields, layout.exchange(edge_strips(fields, layout.stencil.halo), ghost_weights)
 
 
+@jax.named_scope("fluxes")
 def _plain_stage(
     stencil: Stencil,
     groups: Sequence[Group],

@@ -33,6 +33,7 @@ class Layout:
             return 0
         return -(-cores() // len(devices))
 
+    @jax.named_scope("halo")
     def exchange(self, strips: jax.Array, weights: jax.Array) -> jax.Array:
         tiled = self.discretisation.grid.tiles_per_edge > 1
         return halo.exchange(strips, weights, self.plan, tiled, self.stencil.reconstruction)

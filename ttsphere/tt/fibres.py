@@ -56,10 +56,12 @@ def expand(linalg: Linalg, amounts: jax.Array, bases: jax.Array) -> jax.Array:
     return linalg.matmul(flat, bases).reshape(*amounts.shape[:-1], -1)
 
 
+@jax.named_scope("sampling")
 def sample(linalg: Linalg, factors: Factors, picks: jax.Array) -> jax.Array:
     return expand(linalg, coefficients(linalg, factors, picks).swapaxes(2, 3), factors.bases)
 
 
+@jax.named_scope("fit")
 def interpolators(linalg: Linalg, bases: jax.Array, picks: jax.Array) -> jax.Array:
     """From values at the picks to coefficients, by least squares: (batch, 2, mode, count).
 
@@ -74,6 +76,7 @@ def interpolators(linalg: Linalg, bases: jax.Array, picks: jax.Array) -> jax.Arr
     return linalg.solve_positive(linalg.matmul(weighted, rows, transpose_b=True), weighted)
 
 
+@jax.named_scope("fit")
 def refit(
     linalg: Linalg,
     old: Factors,
@@ -110,12 +113,14 @@ def refit(
     return Factors(bases, halves[:, 0] + halves[:, 1].mT), inverses
 
 
+@jax.named_scope("mass")
 def weights_on_core(linalg: Linalg, bases: jax.Array, weights: jax.Array) -> jax.Array:
     """W such that sum(W * core[f]) is field f's sum under weights[:, 0].T @ weights[:, 1]."""
     projected = linalg.matmul(bases, weights, transpose_b=True)
     return linalg.matmul(projected[:, 0], projected[:, 1], transpose_b=True)
 
 
+@jax.named_scope("mass")
 def with_sum(core: jax.Array, on_core: jax.Array, total: jax.Array) -> jax.Array:
     """The least change to one field's core that gives it this weighted sum."""
     missing = total - jnp.sum(on_core * core, axis=(-2, -1))

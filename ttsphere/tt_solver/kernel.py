@@ -115,6 +115,7 @@ class _Group:
                 window[line, field, cell].store(strip[first + cell].load(count - cell))
 
 
+@jax.named_scope("fluxes")
 def advance_fibres(
     stencil: Stencil,
     groups: Sequence[Windows],

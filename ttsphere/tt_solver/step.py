@@ -62,6 +62,7 @@ def linalg_for(layout: Layout) -> Linalg:
     return NativeLinalg(layout.threads) if layout.threads else JaxLinalg()
 
 
+@jax.named_scope("halo")
 def edge_strips(linalg: Linalg, factors: Factors, lines: int) -> jax.Array:
     """The lines inside each side, shaped (tile, side, line, field, along)."""
     tiles, _, _, size = factors.bases.shape
@@ -75,6 +76,7 @@ def with_halo(layout: Layout, factors: Factors, ghost_weights: jax.Array) -> Fix
     return Fixed(factors, strips, layout.exchange(strips, ghost_weights))
 
 
+@jax.named_scope("sampling")
 def _windows(linalg: Linalg, train: Fixed, picks: jax.Array, halo: int) -> Windows:
     """The stencil's shifts, applied to the factors. Lines outside the tile are placeholders."""
     lines = jnp.clip(picks[..., None] + np.arange(-halo, halo + 1), 0, None)
@@ -84,6 +86,7 @@ def _windows(linalg: Linalg, train: Fixed, picks: jax.Array, halo: int) -> Windo
     )
 
 
+@jax.named_scope("fluxes")
 def _plain_stage(
     stencil: Stencil,
     groups: Sequence[Windows],
@@ -115,6 +118,7 @@ def _plain_stage(
     return jax.vmap(jax.vmap(every_fibre))(*arguments)
 
 
+@jax.named_scope("mass")
 def _inflow(
     stencil: Stencil, trains: Sequence[Fixed], metric: jax.Array, scalars: jax.Array
 ) -> jax.Array:
@@ -133,6 +137,7 @@ def _inflow(
     return jnp.sum(jnp.where(low[:, 0, 0], flux, -flux), axis=(1, 2))
 
 
+@jax.named_scope("selection")
 def resample(layout: Layout, state: TTState) -> TTState:
     """Choose the fibres afresh if it is time to."""
     due = (state.step % RESAMPLE_EVERY == 0) | (state.picks[0, 0, 0] == UNCHOSEN)

@@ -1,0 +1,165 @@
+"""Thermal diffusion in TT form. It is linear, so nothing is sampled.
+
+A stage's result is known exactly as a sum of low-rank terms: the operator's terms applied to the
+factors, the gains along the four sides, the heating and the earlier states. The sum is rounded
+without ever being put together.
+"""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ttsphere.equations.runge_kutta import Stage
+from ttsphere.scheme.conduction import LINES, Border, border, border_gain, through_stages
+from ttsphere.scheme.layout import Layout
+from ttsphere.sphere.grid import Grid
+from ttsphere.tt import fibres
+from ttsphere.tt.contract import unbatched
+from ttsphere.tt.factors import Factors
+from ttsphere.tt.linalg import Linalg
+from ttsphere.tt_solver.laplacian import OFFSETS, OPERATOR_TOL, laplacian_terms
+from ttsphere.tt_solver.snapshot import tile_sums
+from ttsphere.tt_solver.solver import TTSolver
+from ttsphere.tt_solver.step import TTState, edge_strips, linalg_for
+
+# Random directions that a rounding tries besides the old basis, to find what is new.
+PROBES = 4
+# The operator's error is the same at every step, so it is held well below the tolerance.
+OPERATOR_MARGIN = 1e-3
+LOOSEST_OPERATOR = 1e-10
+
+
+class Heating(NamedTuple):
+    factors: Factors
+    total: Any  # (tile,)
+
+
+class DiffusionTables(NamedTuple):
+    operator: Any  # (tile, term, axis, offset, cell)
+    border: Border
+    border_areas: Any  # (tile, side, cell)
+    areas: Any  # (tile, axis, term, cell)
+    probes: Any  # (tile, PROBES, cell)
+    fixed: tuple[Heating]
+    dt: Any  # scaled
+
+
+def default_tolerance(grid: Grid) -> float:
+    """The scheme's error falls as 1/N^2, and is shared among steps that grow in number as N^2."""
+    return min(max(30 / grid.n**4, 1e-13), 1e-4)
+
+
+def _pair(linalg: Linalg, factors: Factors) -> jax.Array:
+    """P, shaped (tile, axis, mode, cell), such that the field is P[:, 0].T @ P[:, 1]."""
+    rows = linalg.matmul(factors.core[:, 0].mT, factors.bases[:, 0])
+    return jnp.stack([rows, factors.bases[:, 1]], axis=1)
+
+
+def _border_pair(values: jax.Array) -> jax.Array:
+    """The pair of the field that has these values along the four sides, and is zero inside."""
+    size = values.shape[-1]
+    ends = jnp.broadcast_to(np.arange(size) == np.array([[0], [size - 1]]), values[:, :2].shape)
+    return jnp.stack([jnp.hstack([ends, values[:, 2:]]), jnp.hstack([values[:, :2], ends])], axis=1)
+
+
+def _round(
+    linalg: Linalg, project: Callable[[jax.Array, int], jax.Array], guesses: jax.Array, rank: int
+) -> Factors:
+    """Round the field that `project(vectors, axis)` contracts with vectors along that axis.
+
+    This is a randomised SVD. Its `guesses` hold the last stage's basis, so one pass is enough.
+    """
+    rows = linalg.orthonormalise(project(guesses, 1))
+    projected = project(rows, 0)
+    columns = linalg.orthonormalise(projected)
+    small = linalg.matmul(projected, columns, transpose_b=True)
+    left, values, right = jax.vmap(unbatched(lambda one: tuple(jnp.linalg.svd(one))))(small)
+    turns = jnp.stack([left.mT, right], axis=1)[:, :, :rank]
+    bases = linalg.matmul(turns, jnp.stack([rows, columns], axis=1))
+    return Factors(bases, values[:, None, :rank, None] * jnp.eye(rank, dtype=values.dtype))
+
+
+def step(layout: Layout, tables: DiffusionTables, state: TTState) -> TTState:
+    linalg, (heating,), (rank, size) = linalg_for(layout), tables.fixed, state.bases.shape[-2:]
+    start, source = _pair(linalg, state.factors), _pair(linalg, heating.factors)
+
+    def advance(current: tuple, stage: Stage) -> tuple:
+        factors, mass = current
+        now, gain = _pair(linalg, factors), stage.weight * tables.dt
+        strips = edge_strips(linalg, factors, LINES)[:, :, :, 0]
+        sides = border_gain(layout, tables.border, strips)
+        rim = _border_pair(sides / tables.border_areas)
+        parts = [(1 - stage.weight, start), (stage.weight, now), (gain, source), (gain, rim)]
+        known = jnp.concatenate([pair.at[:, 0].multiply(weight) for weight, pair in parts], axis=2)
+        # The rounded operator does not quite ignore a constant, so it is not shown the background.
+        level = (
+            jnp.ones_like(now[:, :, :1]).at[:, 0].multiply(-strips.mean((1, 2, 3))[:, None, None])
+        )
+        anomaly = jnp.concatenate([now, level], axis=2).at[:, 0].multiply(gain)
+        shifted = [jnp.roll(anomaly, -offset, axis=-1) for offset in OFFSETS]
+
+        def project(vectors: jax.Array, axis: int) -> jax.Array:
+            def contract(first: jax.Array, second: jax.Array, total: Any = None) -> jax.Array:
+                return linalg.matmul(
+                    linalg.matmul(vectors, first, transpose_b=True), second, add=total
+                )
+
+            def add_term(total: jax.Array, weights: jax.Array) -> tuple[jax.Array, None]:
+                first, second = (
+                    sum(
+                        weights[:, side, tap, None] * one[:, side]
+                        for tap, one in enumerate(shifted)
+                    )
+                    for side in (axis, 1 - axis)
+                )
+                return contract(first, second, total), None
+
+            total = contract(known[:, axis], known[:, 1 - axis])
+            return jax.lax.scan(add_term, total, tables.operator.swapaxes(0, 1))[0]
+
+        guesses = jnp.concatenate([factors.bases[:, 1], tables.probes], axis=1)[:, :size]
+        inflow = sides.sum(axis=(1, 2)) + heating.total
+        mass = state.mass + stage.weight * (mass - state.mass + tables.dt * inflow)
+        return _round(linalg, project, guesses, rank), mass
+
+    (bases, core), mass = through_stages(advance, (state.factors, state.mass), start.dtype)
+    core = fibres.with_sum(core[:, 0], fibres.weights_on_core(linalg, bases, tables.areas), mass)
+    # No fibres are stepped, but the check for faults looks along them.
+    picks = np.linspace(0, size - 1, state.picks.shape[-1]).round().astype(np.int32)
+    picks_by_tile = jnp.broadcast_to(picks, state.picks.shape)
+    return TTState(bases, core[:, None], picks_by_tile, mass, state.step + 1)
+
+
+def _border_areas(grid: Grid, tile: int) -> np.ndarray:
+    _, row, column = grid.tile_origin(tile)
+    cells = np.arange(grid.tile_size)
+    ends = cells[[0, -1]]
+    return np.vstack(
+        [grid.areas(row + ends, column + cells), grid.areas(row + cells, column + ends).T]
+    )
+
+
+class TTDiffusionSolver(TTSolver):
+    @cached_property
+    def tables(self) -> DiffusionTables:  # type: ignore[override]
+        grid, (heating,) = self.discretisation.grid, self._fixed
+        accuracy = 0.0 if self.policy.rank else OPERATOR_MARGIN * self.policy.tol
+        probes = np.random.RandomState(0).normal(size=(PROBES, self.size)) / np.sqrt(self.size)
+        tables = DiffusionTables(
+            operator=laplacian_terms(grid, min(max(accuracy, OPERATOR_TOL), LOOSEST_OPERATOR)),
+            border=border(grid),
+            border_areas=np.stack([_border_areas(grid, tile) for tile in range(grid.tile_count)]),
+            areas=self._areas,
+            probes=np.tile(probes, (grid.tile_count, 1, 1)),
+            fixed=(Heating(heating, tile_sums(heating, self._areas)[0]),),
+            dt=self.discretisation.dt * self.problem.equation.rate,  # type: ignore[attr-defined]
+        )
+        with jax.enable_x64(True):
+            return self.layout.place(tables)
+
+    def _step(self, tables: Any, state: TTState) -> TTState:
+        return step(self.layout, tables, state)
