@@ -22,7 +22,7 @@ from ttsphere.tt.pivots import dominant_rows
 from ttsphere.tt.train import Report, TensorTrain
 
 DEFAULT_BUDGET = 20_000_000
-_CHECKS = 1000  # fresh random entries that a result is compared with
+DEFAULT_CHECKS = 1000  # fresh random entries that a result is compared with
 _FIRST_COLUMNS, _SPARE_COLUMNS, _WORST_POINTS = 8, 4, 4
 _ROUND_OFF = 2e-15  # singular values below this share of the norm are noise
 _PATIENCE = 4  # sweeps in which neither the rank grows nor the error halves
@@ -95,19 +95,20 @@ def cross(
     hints: Any = None,
     start: TensorTrain | None = None,
     budget: int = DEFAULT_BUDGET,
+    check_samples: int = DEFAULT_CHECKS,
     seed: int = 0,
 ) -> TensorTrain:
     """A train for the tensor whose entries `function` gives: (m, d) integers to m values.
 
     It aims at an error of max(tol * norm, atol) in the Frobenius norm. The result's `report` has
-    the error found on fresh samples, and a ConvergenceWarning says if the aim was missed.
+    the error found on `check_samples` fresh entries, and a ConvergenceWarning says if it fell short.
 
     Sampling can miss a feature that covers few entries: put an index inside each one in `hints`,
     shaped (m, d). `start`, a similar train, supplies the first pivots. The function is asked for at
     most `budget` values.
     """
     source = _Source(function, checks.check_shape(shape))
-    return _approximate(source, tol, max_rank, atol, hints, start, budget, seed)
+    return _approximate(source, tol, max_rank, atol, hints, start, budget, check_samples, seed)
 
 
 def elementwise(
@@ -119,6 +120,7 @@ def elementwise(
     hints: Any = None,
     start: TensorTrain | None = None,
     budget: int = DEFAULT_BUDGET,
+    check_samples: int = DEFAULT_CHECKS,
     seed: int = 0,
 ) -> TensorTrain:
     """A train for function(x, y, ...), applied entry by entry. The options are those of `cross`.
@@ -132,7 +134,15 @@ def elementwise(
     if start is None:
         start = TensorTrain(contract.add([train.numpy_cores() for train in trains]))
     return _approximate(
-        _TrainSource(function, trains), tol, max_rank, atol, hints, start, budget, seed
+        _TrainSource(function, trains),
+        tol,
+        max_rank,
+        atol,
+        hints,
+        start,
+        budget,
+        check_samples,
+        seed,
     )
 
 
@@ -144,23 +154,29 @@ def _approximate(
     hints: Any,
     start: TensorTrain | None,
     budget: int,
+    check_samples: int,
     seed: int,
 ) -> TensorTrain:
     checks.check_accuracy(tol, max_rank, atol)
     budget = checks.positive_integer(int(budget) if isinstance(budget, float) else budget, "budget")
+    check_samples = checks.positive_integer(check_samples, "check_samples")
     shape = source.shape
     if hints is None or len(hints) == 0:
         hints = np.zeros((0, len(shape)), int)
     hints = checks.index_array(hints, shape, "hints").reshape(-1, len(shape))
     if start is not None:
         checks.check_same_shape(shape, start.shape)
-    if math.prod(shape) <= min(budget, max(2 * _CHECKS, *shape)):  # cheaper than checking a guess
+    if math.prod(shape) <= min(
+        budget, max(2 * check_samples, *shape)
+    ):  # cheaper than checking a guess
         every = source.points(np.indices(shape).reshape(len(shape), -1).T).reshape(shape)
         train = from_dense(every, 0.0).round(tol, max_rank, atol=atol)
         assert train.report is not None
         error, reason = train.report.error, train.report.reason
     else:
-        search = _Search(source, float(tol), max_rank, float(atol), hints, budget, seed)
+        search = _Search(
+            source, float(tol), max_rank, float(atol), hints, budget, check_samples, seed
+        )
         train, error, reason = search.run(start)
     if reason != "tolerance":
         remedy = {"max_rank": "raise max_rank", "budget": "raise budget"}.get(reason, "loosen tol")
@@ -186,12 +202,13 @@ class _Search:
         atol: float,
         hints: np.ndarray,
         budget: int,
+        check_samples: int,
         seed: int,
     ) -> None:
         self.source, self.tol, self.max_rank, self.atol = source, tol, max_rank, atol
         self.hints, self.budget = hints, budget
         self.random = np.random.default_rng(seed)
-        self.checks = max(1, min(_CHECKS, budget // 10))
+        self.checks = max(1, min(check_samples, budget // 10))
         self.backwards = False
         self.marked = hints  # points that every sweep passes through
         bonds = len(source.shape) - 1
