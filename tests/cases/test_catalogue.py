@@ -188,3 +188,11 @@ def test_the_planet_and_flux_reach_the_equation():
 def test_bad_requests_are_refused(name, options, message):
     with pytest.raises(InputError, match=message):
         cases.build(name, **options)
+
+
+@pytest.mark.parametrize("n", [10, 15, 48])
+def test_the_checkerboard_is_on_the_top_face_alone(n):
+    temperature, heating = cases.build("diffusion").survey(Grid(n))
+    square = (2 * np.arange(n) + 1) * 5 // (2 * n)
+    np.testing.assert_array_equal(heating[4] * DAY, 10.0 * (np.add.outer(square, square) % 2 == 0))
+    assert not np.delete(heating, 4, axis=0).any() and (temperature == 250).all()

@@ -26,8 +26,9 @@ def difference(axes: Axes, comparison: Table, dense: Run) -> None:
         axes.legend()
     if (values > 0).any():
         axes.set_yscale("log", nonpositive="mask")
-        # The start often differs by rounding alone, which would flatten the rest of the curve.
-        later = values[1:][values[1:] > 0]
+        # The first steps often differ by round-off alone, which would flatten the rest.
+        later = values[1 + len(values) // 50 :]
+        later = later[later > 0]
         if later.size:
             axes.set_ylim(later.min() / 3, 3 * max(later.max(), error or 0))
 
@@ -52,11 +53,14 @@ def ranks(axes: Axes, run: Run, comparison: Table) -> None:
 def invariant(axes: Axes, runs: list[Run], name: str) -> None:
     for run in runs:
         values, backend = run.diagnostics[name], run.summary["backend"]
-        change = (values - values[0]) / (abs(values[0]) or 1.0)
+        supplied = run.diagnostics.get("supplied", 0.0)
+        # A source can start from nothing, and a tracer of both signs can sum to nothing.
+        size = np.max(abs(values[0] + supplied))
+        change = (values - supplied - values[0]) / (size or 1.0)
         style = ".-" if backend == "tt" else ".--"
         axes.plot(run.diagnostics["days"], change, style, color=COLOURS[backend], label=run.label)
-    unit = "relative change" if values[0] else "change, in SI units"
-    _against_time(axes, name.replace("_", " ").capitalize(), unit)
+    title = "Heat, less that supplied" if np.ndim(supplied) else name.replace("_", " ").capitalize()
+    _against_time(axes, title, "relative change" if size else "change, in SI units")
     axes.ticklabel_format(axis="y", scilimits=(-2, 3))
     if len(runs) > 1:
         axes.legend()

@@ -1,8 +1,9 @@
 """A run's saved states, whichever file holds them, read one field at a time."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,8 @@ from ttsphere.errors import InputError
 from ttsphere.sphere.grid import Grid, to_lon_lat
 
 # No picture shows more cells than this along a face's side, so no more are read.
-MOST_CELLS = 512
+MOST_CELLS = 384
+SOURCES = ("fields.nc", "fields.zarr", "cores", "latlon.nc")
 MAIN_VARIABLES = ("height", "tracer", "temperature")
 
 
@@ -22,10 +24,6 @@ class CubeLayout:
 
     grid: Grid
     cells: np.ndarray
-
-    @staticmethod
-    def thinned(n: int) -> "CubeLayout":
-        return CubeLayout(Grid(n), np.linspace(0, n - 1, min(n, MOST_CELLS)).round().astype(int))
 
     def interpolator(self, points: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
         """Bilinear within each face, so that a jump at a face's edge is shown as it is."""
@@ -69,36 +67,62 @@ class Frames:
         return wanted.lower()
 
 
-@contextmanager
-def open_frames(run: Path) -> Iterator[Frames | None]:
-    """The best record of its states that a run has left, or None if it kept none."""
+def open_frames(files: ExitStack, runs: list[Path]) -> list[Frames]:
+    """The best record of their states that all these runs kept, or else that the first kept.
+
+    The list is empty if there is none. The files stay open as long as `files` does.
+    """
+    for group in (runs, runs[:1]):
+        for name in SOURCES:
+            if all((run / name).exists() for run in group):
+                found = [_open(files, run / name) for run in group]
+                if all(len(frames.days) for frames in found):
+                    return found
+    return []
+
+
+def _open(files: ExitStack, source: Path) -> Frames:
+    if source.name == "cores":
+        return _from_cores(source)
     import xarray
 
-    for name, engine in (
-        ("fields.nc", "netcdf4"),
-        ("fields.zarr", "zarr"),
-        ("latlon.nc", "netcdf4"),
-    ):
-        if (run / name).exists():
-            try:
-                data = xarray.open_dataset(run / name, engine=engine, decode_cf=False, cache=False)
-            except (OSError, ValueError) as error:
-                raise InputError(f"{run / name} cannot be read: {error}") from error
-            with data:
-                yield _from_dataset(run / name, data) if data.sizes.get("time") else None
-            return
-    yield None
+    engine = "zarr" if source.suffix == ".zarr" else "netcdf4"
+    try:
+        data = xarray.open_dataset(source, engine=engine, decode_cf=False, cache=False)
+        return _from_dataset(source, files.enter_context(data))
+    except (OSError, ValueError, KeyError) as error:
+        raise InputError(f"cannot read {source} as a run's fields: {error}") from None
+
+
+def _from_cores(source: Path) -> Frames:
+    from ttsphere.analysis.core_fields import faces_of
+    from ttsphere.simulation.cores import load_cores
+
+    paths = sorted(source.glob("step-*.npz"))
+    last = load_cores(source)
+    # Every step is as long as the others, so the files' names give their times.
+    steps = np.array([int(path.stem.removeprefix("step-")) for path in paths])
+    days = steps * (last.seconds / max(last.step, 1) / 86400)
+    layout = CubeLayout(last.grid, _thin(last.grid.n, MOST_CELLS))
+    units = {name: about["units"] for name, about in last.quantities.variables.items()}
+
+    @lru_cache(maxsize=1)
+    def read(variable: str, index: int) -> np.ndarray:
+        return faces_of(load_cores(paths[index]), variable, layout.cells)
+
+    return Frames(source, days, units, layout, read)
 
 
 def _from_dataset(source: Path, data: Any) -> Frames:
     layout: CubeLayout | LatLonLayout
     if "nf" in data.dims:
-        layout = CubeLayout.thinned(data.sizes["Xdim"])
+        layout = CubeLayout(Grid(data.sizes["Xdim"]), _thin(data.sizes["Xdim"], MOST_CELLS))
         rows = columns = layout.cells
     else:
         rows, columns = (_thin(data.sizes[axis], 4 * MOST_CELLS) for axis in ("lat", "lon"))
         layout = LatLonLayout(data["lat"].values[rows], data["lon"].values[columns])
 
+    @lru_cache(maxsize=1)
     def read(variable: str, index: int) -> np.ndarray:
         # Whole rows, because NetCDF is very slow at picking from the last axis.
         field = data[variable][index]

@@ -73,11 +73,10 @@ class Subject:
 
 
 def open_subject(files: ExitStack, runs: list[Run], variable: str | None = None) -> Subject | None:
-    """None if a run saved no states. The files stay open as long as `files` does."""
-    frames = [found for run in runs if (found := files.enter_context(open_frames(run.directory)))]
-    if len(frames) < len(runs):
-        return None
-    return Subject([run.label for run in runs], frames, frames[0].variable(variable))
+    """None if no states were saved. The files stay open as long as `files` does."""
+    frames = open_frames(files, [run.directory for run in runs])
+    labels = [run.label for run in runs[: len(frames)]]
+    return Subject(labels, frames, frames[0].variable(variable)) if frames else None
 
 
 class MapRow:
@@ -90,7 +89,7 @@ class MapRow:
         axes = figure.subplots(1, len(ranges), squeeze=False)[0]
         self._images = [_blank_map(panel, view) for panel in axes]
         for panel, title in zip(axes, [*subject.labels, "Tensor train less dense"], strict=False):
-            panel.set_title(title if runs > 1 else "")
+            panel.set_title(title)
 
         def colour(panels: slice, colours: str, signed: bool, label: str) -> None:
             low, high = ranges[panels].min(), ranges[panels].max()

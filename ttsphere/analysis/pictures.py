@@ -22,11 +22,10 @@ VIDEO_SECONDS, SLOWEST, FASTEST = 8, 2, 25
 # The width and height in inches of a lone map, and of a row of three.
 SIZES = {
     "world": ((8.0, 5.4), (13.5, 3.8)),
-    "globe": ((5.4, 6.2), (12.0, 5.2)),
+    "globe": ((5.4, 6.2), (12.0, 5.4)),
     "cube": ((7.4, 6.4), (13.5, 4.6)),
 }
-NO_STATES = "the run saved no states, so there are no maps: run it without --no-fields, or with "
-NO_STATES += "--cores or --latlon"
+NO_STATES = "the run saved no fields to map: drop --no-fields, or add --cores or --latlon"
 
 
 def plot(
@@ -105,14 +104,12 @@ def _maps(
     heading: str, subject: Subject, name: str, view: views.View, indices: Sequence[int]
 ) -> tuple[Figure, Callable[[int], None]]:
     """A figure that shows the first of the outputs `indices`, and the way to show another."""
-    alone = len(subject.frames) == 1
-    heading = f"{heading}, {subject.labels[0].lower()}" if alone else heading
-    figure = new_figure(*SIZES[name][0 if alone else 1], heading)
+    figure = new_figure(*SIZES[name][len(subject.frames) - 1], heading)
     row = MapRow(figure, subject, view, indices)
 
     def show(index: int) -> None:
         row.show(index)
-        figure.suptitle(f"{heading}, day {subject.days[index]:.4g}", parse_math=False)
+        figure.texts[0].set_text(f"{heading}, day {subject.days[index]:.4g}")
 
     show(indices[0])
     return figure, show

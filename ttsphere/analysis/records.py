@@ -56,11 +56,10 @@ def read_table(path: Path) -> Table:
     """The columns of a table of numbers; none if it is absent. A row cut short is left out."""
     if not path.is_file():
         return {}
-    header, *lines = [line.split(",") for line in path.read_text("utf-8-sig").splitlines()] or [[]]
     try:
-        rows = [
-            [float(cell or "nan") for cell in line] for line in lines if len(line) == len(header)
-        ]
+        # A whole row ends with a line break, so what follows the last one is dropped.
+        header, *lines = path.read_text("utf-8-sig").split("\n")[:-1] or [""]
+        rows = np.array([[float(cell or "nan") for cell in line.split(",")] for line in lines])
+        return dict(zip(header.split(","), rows.T, strict=True)) if lines else {}
     except ValueError as error:
-        raise InputError(f"{path} is damaged: {error}") from error
-    return dict(zip(header, np.array(rows).T, strict=True)) if rows else {}
+        raise InputError(f"{path} is damaged: {error}") from None

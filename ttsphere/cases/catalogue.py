@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from ttsphere.cases import deformation, galewsky, lake, lauter, solid_body, williamson
+from ttsphere.cases import deformation, diffusion, galewsky, lake, lauter, solid_body, williamson
 from ttsphere.cases.common import EARTH, Flux, Settings
 from ttsphere.equations.base import Planet
 from ttsphere.errors import InputError
@@ -41,6 +41,9 @@ CASES = {
     ),
     "deformation-cylinders": Case(
         "Advection: two slotted cylinders drawn into filaments and back", 12, deformation.cylinders
+    ),
+    "diffusion": Case(
+        "Diffusion: heat spreading from a checkerboard on the top face", 10, diffusion.checkerboard
     ),
     "williamson2": Case(
         "Shallow water: steady geostrophic flow", 5, williamson.steady_flow, tilted=True

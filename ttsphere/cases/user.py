@@ -1,6 +1,8 @@
 """A user's own start, from functions of longitude and latitude."""
 
+import math
 from collections.abc import Callable
+from numbers import Real
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,43 +19,91 @@ from ttsphere.cases.common import (
 )
 from ttsphere.equations.advection import Advection
 from ttsphere.equations.base import Planet, Values
+from ttsphere.equations.diffusion import Diffusion
 from ttsphere.errors import InputError
+from ttsphere.scheme.conduction import DiffusionProblem
 from ttsphere.scheme.problem import Problem
 from ttsphere.sphere.grid import east_north, to_lon_lat
 
 Given = Callable[[np.ndarray, np.ndarray], ArrayLike] | float
+# What may go with each kind of start.
+COMPANIONS = {
+    "height": ("u", "v", "bed"),
+    "tracer": ("u", "v"),
+    "temperature": ("heating", "diffusivity"),
+}
 
 
 def from_functions(
     *,
     height: Given | None = None,
     tracer: Given | None = None,
-    u: Given = 0.0,
-    v: Given = 0.0,
+    temperature: Given | None = None,
+    u: Given | None = None,
+    v: Given | None = None,
     bed: Given | None = None,
+    heating: Given | None = None,
+    diffusivity: float | None = None,
     planet: Planet = EARTH,
     flux: Flux = "roe",
 ) -> Problem:
-    """Shallow water from `height`, or the advection of `tracer` by a steady wind.
+    """Shallow water from `height`, advection of `tracer`, or diffusion of `temperature`.
 
     Each field is a number or a function f(lon, lat) of two NumPy arrays in degrees, with the
     longitude from -180 to 180. `height` is the free surface and `bed` the ground, both in metres
-    above the same level. `u` is the eastward wind and `v` the northward one, in m/s.
+    above the same level. `u` is the eastward wind and `v` the northward one, in m/s; a tracer's
+    wind is steady. `temperature` is in K, its steady `heating` in K/s, and `diffusivity` a number
+    in m^2/s. A wind, bed or heating that is left out is zero.
     """
-    if (height is None) == (tracer is None):
-        raise InputError("give exactly one of height (shallow water) and tracer (advection)")
-    wind = _wind(_scalar("u", u), _scalar("v", v))
-    if height is not None:
-        return shallow_water(
-            Settings(0.0, planet, flux),
-            _scalar("height", height),
-            wind,
-            bed=None if bed is None else _scalar("bed", bed),
-            remedy="give height as the whole free surface in metres, above the bed everywhere",
+    starts = {"height": height, "tracer": tracer, "temperature": temperature}
+    others = {"u": u, "v": v, "bed": bed, "heating": heating, "diffusivity": diffusivity}
+    kinds = [name for name, given in starts.items() if given is not None]
+    if len(kinds) != 1:
+        raise InputError(
+            "give exactly one of height (shallow water), tracer (advection) and temperature "
+            "(diffusion)"
         )
-    if bed is not None:
-        raise InputError("a bed has no effect on a tracer: leave it out, or give height")
-    return _advection(_scalar("tracer", tracer), wind, planet)
+    (kind,) = kinds
+    for name, given in others.items():
+        if given is not None and name not in COMPANIONS[kind]:
+            raise InputError(f"{name} has no effect on a {kind}: leave it out")
+    start = _scalar(kind, starts[kind])
+    if kind == "temperature":
+        return _diffusion(start, _scalar("heating", heating), diffusivity, planet)
+    wind = _wind(_scalar("u", u), _scalar("v", v))
+    if kind == "tracer":
+        return _advection(start, wind, planet)
+    return shallow_water(
+        Settings(0.0, planet, flux),
+        start,
+        wind,
+        bed=None if bed is None else _scalar("bed", bed),
+        remedy="give height as the whole free surface in metres, above the bed everywhere",
+    )
+
+
+def _diffusion(
+    start: Scalar, heating: Scalar, diffusivity: float | None, planet: Planet
+) -> Problem:
+    if not (isinstance(diffusivity, Real) and 0 < diffusivity < math.inf):
+        raise InputError(f"diffusivity is {diffusivity!r}: give a positive number, in m^2/s")
+
+    def initial(points: np.ndarray) -> np.ndarray:
+        return np.stack([start(points), heating(points)])
+
+    hottest, strongest = abs(initial(survey_points())).reshape(2, -1).max(axis=1)
+    # A source's typical rise is what it gives while heat spreads a tenth of the radius.
+    peak = float(max(hottest, strongest * (planet.radius / 10) ** 2 / diffusivity))
+    if peak == 0:
+        raise _nothing_found("the temperature and the heating are")
+    return DiffusionProblem(Diffusion(peak, float(diffusivity), planet), initial)
+
+
+def _nothing_found(subject: str) -> InputError:
+    return InputError(
+        f"{subject} zero everywhere that was sampled: check that the functions take degrees, with "
+        "longitude from -180 to 180, and that their features are over 2 degrees wide"
+    )
 
 
 def _advection(tracer: Scalar, wind: Wind, planet: Planet) -> Problem:
@@ -65,10 +115,7 @@ def _advection(tracer: Scalar, wind: Wind, planet: Planet) -> Problem:
     if speed == 0:
         raise InputError("the wind is zero everywhere, so nothing would move: give u or v")
     if peak == 0:
-        raise InputError(
-            "the tracer is zero everywhere that was sampled: check that it takes degrees, with "
-            "longitude from -180 to 180, and that its features are over 2 degrees wide"
-        )
+        raise _nothing_found("the tracer is")
     return Problem(Advection(peak, speed, None, planet), initial)
 
 
@@ -82,7 +129,8 @@ def _wind(u: Scalar, v: Scalar) -> Wind:
 
 def _scalar(name: str, given: Given | None) -> Scalar:
     """`given` as a function of unit vectors that checks whatever it returns."""
-    if not callable(given) and np.ndim(given) > 0:  # type: ignore[arg-type]
+    given = 0.0 if given is None else given
+    if not callable(given) and np.ndim(given) > 0:
         raise InputError(
             f"{name} is an array: give a number or a function of (lon, lat), or start from a file"
         )
@@ -92,8 +140,9 @@ def _scalar(name: str, given: Given | None) -> Scalar:
         try:
             values = np.asanyarray(given(lon, lat) if callable(given) else given)
         except (TypeError, ValueError) as error:
+            cause = str(error).partition("\n")[0]
             raise InputError(
-                f"{name}(lon, lat) failed ({str(error).partition(chr(10))[0]}): it must take two "
+                f"{name}(lon, lat) failed ({cause}): it must take two "
                 "arrays, so use np.cos and np.where and not math.cos and if"
             ) from error
         if values.dtype.kind not in "biuf":

@@ -72,7 +72,7 @@ class Flow:
 
     def with_derivatives(self, fields: np.ndarray, patch: Patch) -> np.ndarray:
         """Vorticity is right wherever the patch holds a cell's neighbours, or the face ends."""
-        depth = fields[0] - fields[4] if self.has_bed else fields[0]
+        depth = fields[0] - fields[-1] if self.has_bed else fields[0]
         velocity = fields[1:4] / depth
         return np.stack([fields[0], depth, *velocity, _curl(velocity, patch) / self.radius])
 

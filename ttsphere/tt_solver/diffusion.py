@@ -123,15 +123,15 @@ def step(layout: Layout, tables: DiffusionTables, state: TTState) -> TTState:
 
         guesses = jnp.concatenate([factors.bases[:, 1], tables.probes], axis=1)[:, :size]
         inflow = sides.sum(axis=(1, 2)) + heating.total
-        mass = state.mass + stage.weight * (mass - state.mass + tables.dt * inflow)
+        mass = state.mass + stage.weight * (mass - state.mass + tables.dt * inflow[:, None])
         return _round(linalg, project, guesses, rank), mass
 
     (bases, core), mass = through_stages(advance, (state.factors, state.mass), start.dtype)
-    core = fibres.with_sum(core[:, 0], fibres.weights_on_core(linalg, bases, tables.areas), mass)
+    core = fibres.with_sum(core, fibres.weights_on_core(linalg, bases, tables.areas)[:, None], mass)
     # No fibres are stepped, but the check for faults looks along them.
     picks = np.linspace(0, size - 1, state.picks.shape[-1]).round().astype(np.int32)
     picks_by_tile = jnp.broadcast_to(picks, state.picks.shape)
-    return TTState(bases, core[:, None], picks_by_tile, mass, state.step + 1)
+    return TTState(bases, core, picks_by_tile, mass, state.step + 1)
 
 
 def _border_areas(grid: Grid, tile: int) -> np.ndarray:

@@ -1,0 +1,42 @@
+"""Heat spreading from a checkerboard on the top face, and the decay of spherical harmonics."""
+
+import math
+
+import numpy as np
+
+from ttsphere.cases.common import DAY, EARTH, Settings, along
+from ttsphere.equations.base import Planet
+from ttsphere.equations.diffusion import Diffusion
+from ttsphere.scheme.conduction import DiffusionProblem
+
+DIFFUSIVITY = 1e6  # m^2/s
+START = 250.0  # K
+HEATING = 10.0 / DAY  # K/s
+# An odd number, so that no cell's centre lies on a line of the board at any resolution.
+SQUARES = 5
+
+
+def checkerboard(settings: Settings) -> DiffusionProblem:
+    def initial(points: np.ndarray) -> np.ndarray:
+        # Counted from the middle square. On the other faces one of the two is off the board.
+        row, column = abs(np.round(np.arctan2(points[:2], points[2]) * (2 * SQUARES / np.pi)))
+        heated = (np.maximum(row, column) <= SQUARES // 2) & ((row + column) % 2 == 0)
+        return np.stack([np.full(points.shape[1:], START), HEATING * heated])
+
+    return DiffusionProblem(Diffusion(START, DIFFUSIVITY, settings.planet), initial)
+
+
+def harmonic(degree: int, planet: Planet = EARTH) -> DiffusionProblem:
+    """An unheated spherical harmonic of peak 1, about an axis that is skew to the cube."""
+    equation = Diffusion(1.0, DIFFUSIVITY, planet)
+    axis = np.array([2.0, 3.0, 6.0]) / 7
+    legendre = np.polynomial.Legendre.basis(degree)
+
+    def exact(points: np.ndarray, seconds: float) -> np.ndarray:
+        decay = math.exp(-degree * (degree + 1) * equation.rate * seconds)
+        return decay * legendre(along(axis, points))
+
+    def initial(points: np.ndarray) -> np.ndarray:
+        return np.stack([exact(points, 0.0), np.zeros(points.shape[1:])])
+
+    return DiffusionProblem(equation, initial, exact)
