@@ -48,7 +48,7 @@ class Cell(NamedTuple):
 class Equation(Protocol):
     """A conservation law. Its fields are the evolving variables, then any fixed ones.
 
-    Field 0 is the conserved one, and flux 0 is its flux.
+    Flux i is that of variable i. Variable 0 is the height or the scalar, and is conserved.
     """
 
     @property
@@ -57,6 +57,10 @@ class Equation(Protocol):
     @property
     def variables(self) -> int:
         """How many of the fields evolve."""
+
+    @property
+    def conserved(self) -> tuple[int, ...]:
+        """The variables that change by their fluxes alone."""
 
     @property
     def scales(self) -> tuple[float, ...]:

@@ -1,7 +1,11 @@
 """Rotating shallow water over a bed.
 
-The fields are the free surface, three Cartesian momenta and, if there is one, the bed. Height is
+The fields are the free surface, three Cartesian momenta, any tracers and, last, any bed. Height is
 scaled by the mean depth H and momentum by H sqrt(gH), which makes gravity 1.
+
+A tracer is stored as depth times mixing ratio. Over a bed the depth itself comes before them, as
+the tracer of ratio 1: it then meets the same limiting and rounding as they do, so that a constant
+ratio stays constant.
 """
 
 import math
@@ -15,7 +19,7 @@ from ttsphere.equations.base import Cell, Edge, Planet, Value, Values, cross, do
 # Radial momentum is unphysical, and is damped at this rate per time step.
 RADIAL_DAMPING = 0.5
 # Where `edge_flux` puts its two results that are not fluxes.
-_SURFACE, _LENGTH = 4, 5
+_SURFACE, _LENGTH = -2, -1
 
 
 @dataclass(frozen=True)
@@ -25,10 +29,20 @@ class ShallowWater:
     flux: Literal["roe", "rusanov"] = "roe"
     has_bed: bool = False
     axis: tuple[float, float, float] = (0.0, 0.0, 1.0)  # of the planet's rotation
+    tracers: tuple[tuple[str, float], ...] = ()  # each one's name and typical largest mixing ratio
+
+    @property
+    def carrier(self) -> int:
+        """The variable that the tracers are divided by to give mixing ratios."""
+        return 4 if self.has_bed and self.tracers else 0
 
     @property
     def variables(self) -> int:
-        return 4
+        return 4 + bool(self.carrier) + len(self.tracers)
+
+    @property
+    def conserved(self) -> tuple[int, ...]:
+        return (0, *range(4, self.variables))
 
     @property
     def speed(self) -> float:
@@ -37,25 +51,31 @@ class ShallowWater:
     @property
     def scales(self) -> tuple[float, ...]:
         height, momentum = self.mean_depth, self.mean_depth * self.speed
-        return (height, momentum, momentum, momentum) + (height,) * self.has_bed
+        carried = [height] * bool(self.carrier) + [height * peak for _, peak in self.tracers]
+        return (height, momentum, momentum, momentum, *carried, *[height] * self.has_bed)
 
     def coefficients(self, seconds: Value) -> Values:
         rate = 2 * self.planet.rotation * self.planet.radius / self.speed
         return [rate * component for component in self.axis]
 
     def content(self, fields: Values) -> Value:
-        return fields[0] - fields[4] if self.has_bed else fields[0]
+        return fields[0] - fields[-1] if self.has_bed else fields[0]
 
     def edge_flux(self, left: Values, right: Values, edge: Edge, coefficients: Values) -> Values:
         h_left, h_right = left[0], right[0]
         if self.has_bed:
             # One bed height for both sides, so that a level surface has no jump in depth.
-            bed = 0.5 * (left[4] + right[4])
+            bed = 0.5 * (left[-1] + right[-1])
             h_left, h_right = h_left - bed, h_right - bed
         solve = _roe if self.flux == "roe" else _rusanov
         doubled = solve(h_left, h_right, left[1:4], right[1:4], edge.normal)
         half = 0.5 * edge.length
-        return [*(half * flux for flux in doubled), 0.5 * (left[0] + right[0]), edge.length]
+        fluxes = [half * flux for flux in doubled]
+        if self.tracers:
+            forward = fluxes[0] > 0
+            carried = fluxes[0] / jnp.where(forward, left[self.carrier], right[self.carrier])
+            fluxes += [carried * jnp.where(forward, left[v], right[v]) for v in self.conserved[1:]]
+        return [*fluxes, 0.5 * (left[0] + right[0]), edge.length]
 
     def tendency(self, fields: Values, cell: Cell, coefficients: Values, dt: Value) -> Values:
         surface, momentum, up = fields[0], fields[1:4], cell.position
@@ -74,6 +94,7 @@ class ShallowWater:
         return [
             cell.convergence(0),
             *(force[c] - radial * up[c] - coriolis * turned[c] for c in range(3)),
+            *map(cell.convergence, self.conserved[1:]),
         ]
 
     def signal_speed(self, fields: Values) -> Value:

@@ -34,13 +34,17 @@ class DenseSnapshot:
     groups: list[np.ndarray]  # the scaled variables by tile, then any fixed fields
 
     @cached_property
-    def mass(self) -> float:
-        cells, total = np.arange(self.grid.tile_size), 0.0
+    def totals(self) -> np.ndarray:
+        cells, sums = np.arange(self.grid.tile_size), []
         for tile in range(self.grid.tile_count):
             _, row, column = self.grid.tile_origin(tile)
-            content = self.equation.content([f for group in self.groups for f in group[tile]])
-            total += float(np.sum(content * self.grid.areas(row + cells, column + cells)))
-        return total * self.equation.scales[0] * self.equation.planet.radius**2
+            areas = self.grid.areas(row + cells, column + cells)
+            sums.append([np.sum(areas * field) for group in self.groups for field in group[tile]])
+        return np.sum(sums, axis=0) * self.equation.scales * self.equation.planet.radius**2
+
+    @property
+    def mass(self) -> float:
+        return float(self.equation.content(list(self.totals)))
 
     def sample(self, face: int, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         def block(tile: int, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:

@@ -14,6 +14,10 @@ class Snapshot(Protocol):
     def mass(self) -> float:
         """The integral of the conserved field over the planet, in SI units."""
 
+    @property
+    def totals(self) -> np.ndarray:
+        """The integral of every field over the planet, in SI units."""
+
     def sample(self, face: int, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """Every field in SI units where the rows meet the columns: (fields, rows, columns)."""
 

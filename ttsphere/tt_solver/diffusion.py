@@ -103,7 +103,7 @@ def step(layout: Layout, tables: DiffusionTables, state: TTState) -> TTState:
         shifted = [jnp.roll(anomaly, -offset, axis=-1) for offset in OFFSETS]
 
         def project(vectors: jax.Array, axis: int) -> jax.Array:
-            def contract(first: jax.Array, second: jax.Array, total: Any = None) -> jax.Array:
+            def contract(first: Any, second: Any, total: Any = None) -> jax.Array:
                 return linalg.matmul(
                     linalg.matmul(vectors, first, transpose_b=True), second, add=total
                 )

@@ -45,10 +45,13 @@ class TTSnapshot:
         return self.groups[0].bases.size + self.groups[0].core.size
 
     @cached_property
-    def mass(self) -> float:
+    def totals(self) -> np.ndarray:
         sums = np.concatenate([tile_sums(group, self.areas) for group in self.groups])
-        total = float(np.sum(self.equation.content(list(sums))))
-        return total * self.equation.scales[0] * self.equation.planet.radius**2
+        return sums.sum(axis=1) * self.equation.scales * self.equation.planet.radius**2
+
+    @property
+    def mass(self) -> float:
+        return float(self.equation.content(list(self.totals)))
 
     def _in_si_units(self, group: Factors, scales: tuple[float, ...]) -> list[TensorTrain]:
         return tile_trains(Factors(group.bases, group.core * np.array(scales)[:, None, None]))

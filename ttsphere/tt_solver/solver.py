@@ -130,7 +130,7 @@ class TTSolver(ShardedSolver[TTState]):
     ) -> TTState:
         factors = stacked(trains, rank, 1e-3 * self._ballast * (rank < self.size))
         if mass is None:
-            mass = tile_sums(factors, self._areas)[0]
+            mass = tile_sums(factors, self._areas)[list(self.problem.equation.conserved)].T
         picks = np.full((len(trains), 2, fibre_count(rank, self.size)), UNCHOSEN, np.int32)
         return self.restore(TTState(*factors, picks, mass, np.int64(step))._asdict())
 

@@ -33,7 +33,7 @@ class TTState(NamedTuple):
     bases: jax.Array  # (tile, axis, mode, cell)
     core: jax.Array  # (tile, variable, row mode, column mode), scaled
     picks: jax.Array  # (tile, axis, fibre): the rows and columns that are sampled
-    mass: jax.Array  # (tile,): what the fluxes through its sides have left in each tile
+    mass: jax.Array  # (tile, conserved variable): what the fluxes through its sides have left
     step: jax.Array
 
     @property
@@ -133,8 +133,9 @@ def _inflow(
     across = jnp.stack([metric[:, axis, :, edge] for axis in (0, 1) for edge in (0, size)], axis=-1)
     along = metric[:, np.array([1, 1, 0, 0]), :, :size]
     axes = unpack(across.swapaxes(0, 1)[..., None]), unpack(jnp.moveaxis(along, 2, 0))
-    flux = stencil.at_edge(window, *axes, list(scalars))[0]
-    return jnp.sum(jnp.where(low[:, 0, 0], flux, -flux), axis=(1, 2))
+    fluxes = stencil.at_edge(window, *axes, list(scalars))
+    flux = jnp.stack([fluxes[variable] for variable in stencil.equation.conserved], axis=1)
+    return jnp.sum(jnp.where(low[:, 0, 0], flux, -flux), axis=(2, 3))
 
 
 @jax.named_scope("selection")
@@ -167,5 +168,6 @@ def step(layout: Layout, tables: TTTables, state: TTState) -> TTState:
     first = state.factors, fibres.interpolators(linalg, state.bases, picks), state.mass
     (bases, core), _, mass = ssp_rk3(advance, first)
     areas = fibres.weights_on_core(linalg, bases, tables.areas)
-    core = core.at[:, 0].set(fibres.with_sum(core[:, 0], areas, mass))
+    kept = np.array(stencil.equation.conserved)
+    core = core.at[:, kept].set(fibres.with_sum(core[:, kept], areas[:, None], mass))
     return TTState(bases, core, picks, mass, state.step + 1)
