@@ -3,6 +3,7 @@
 import os
 import shutil
 import signal
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -65,20 +66,30 @@ def test_a_comparison_cut_off_resumes_bit_for_bit_across_a_change_of_rank(tmp_pa
     whole, cut = tmp_path / "whole", tmp_path / "cut"
 
     def copy(frame):
-        if frame.step == 16 and frame.backend == "dense":
+        if frame.step == 48 and frame.backend == "dense":
             shutil.copytree(whole, cut)
 
-    options = {"case": "deformation", "n": 24, "tol": 2e-4, "max_rank": 16, "dt": 1800}
+    options = {"case": "deformation", "n": 24, "tol": 5e-5, "max_rank": 16, "dt": 1800}
     expected = ttsphere.compare(
-        steps=41, output_every=4, checkpoint_every=7, out=whole, callbacks=[copy], **options
+        steps=121, output_every=24, checkpoint_every=17, out=whole, callbacks=[copy], **options
     )
-    (Checkpoints(cut / "checkpoints").path(14) / "_METADATA").write_bytes(b"")
+    (Checkpoints(cut / "checkpoints").path(34) / "_METADATA").write_bytes(b"")
     resumed = ttsphere.resume(cut)
 
     ranks = expected.diagnostics().max_rank
-    assert ranks[7] < ranks[-1]
-    assert any("step-0000000014 is damaged" in note for note in resumed.tt.summary["notes"])
+    assert ranks[17] < ranks[-1]
+    assert any("step-0000000034 is damaged" in note for note in resumed.tt.summary["notes"])
     assert resumed.summary["difference"] == expected.summary["difference"]
     for name in ("comparison.csv", "tt/diagnostics.csv", "tt/fields.nc", "dense/fields.nc"):
         assert (cut / name).read_bytes() == (whole / name).read_bytes()
-    assert xr.load_dataset(cut / "tt/fields.nc").step.values.tolist() == [0, 8, 16, 24, 32, 40, 41]
+    assert xr.load_dataset(cut / "tt/fields.nc").step.values.tolist() == [0, 48, 96, 121]
+
+
+def test_the_manual_lists_every_option_and_its_example_runs(tmp_path, monkeypatch, capsys):
+    manual = (Path(__file__).parents[1] / "docs" / "running.md").read_text(encoding="utf-8")
+    assert [name for name in ttsphere.Config.model_fields if f"`{name}`" not in manual] == []
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    exec(manual.split("```python")[1].split("```")[0], names)
+    assert "completed at day 0.25" in capsys.readouterr().out
+    assert names["fields"].height[-1].max() < 5050 < names["fields"].height[0].max()

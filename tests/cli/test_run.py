@@ -88,7 +88,7 @@ def test_uxarray_opens_the_fields(comparison):
         ("run --case wiliamson2", "did you mean williamson2"),
         ("run --n 7", "--n is '7'"),
         ("run --devices 4", "cannot share 6 tiles"),
-        ("run --backend dense --n 500000 --no-fields", "of memory"),
+        ("run --backend dense --n 500000", "of memory"),
         ("run --n 16384", "--no-fields"),
         ("run --n 4096 --days 3000 --output-every 1", "disk"),
         ("run --backend dense --cores", "no cores"),

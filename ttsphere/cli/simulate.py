@@ -9,7 +9,7 @@ import click
 
 from ttsphere.cli.options import given
 from ttsphere.cli.report import print_json, print_note
-from ttsphere.errors import RunFailed
+from ttsphere.errors import InputError, RunFailed
 from ttsphere.simulation import runtime
 from ttsphere.simulation.config_file import load_config, to_yaml
 from ttsphere.simulation.signals import Interrupted
@@ -70,6 +70,10 @@ def _print_plan(command: Any, config: Any, as_json: bool) -> None:
     from ttsphere.simulation.resources import readable
 
     plan = make_plan(command, config)
+    try:
+        plan.check_size()
+    except InputError as refusal:  # no error: the run may be meant for a larger machine
+        plan.notes.append(f"warning: {refusal}")
     facts = plan.describe()
     for note in plan.notes:
         print_note(note)
@@ -83,4 +87,3 @@ def _print_plan(command: Any, config: Any, as_json: bool) -> None:
             f"of {readable(facts['memory_available_bytes'])} free\n"
             f"# fields on disk: {readable(facts['output_bytes'])}"
         )
-    plan.check_memory()

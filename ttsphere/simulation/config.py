@@ -97,7 +97,9 @@ class Config(BaseModel):
     alpha: float = option(45.0, "DEG", "Tilt of the flow, where the case has one.")
     init: UserPath | None = option(None, "FILE", "Start from this file's winds and height.")
     level: float | None = option(None, "HPA", "The file's pressure level.", gt=0)
-    time: str | None = option(None, "T", "The file's time: a date, or an index from 0.")
+    time: Annotated[str, BeforeValidator(str)] | None = option(
+        None, "T", "The file's time: a date, or an index from 0."
+    )
     orography: UserPath | None = option(None, "FILE[:VAR]", "Take the bed from this file.")
     smooth: float | None = option(None, "KM", "Smooth the file with a Gaussian this wide.", gt=0)
     balance: bool = option(False, None, "Balance the file's winds and height.")
@@ -129,6 +131,9 @@ class Config(BaseModel):
     rank: Count | None = option(None, "R", "A fixed rank, instead of adaptivity.", ge=1)
     kernels: Annotated[Literal["tuned", "jax"], AnyCase] = option(
         "tuned", None, "On CPUs: the compiled kernels, or plain JAX."
+    )
+    precision: Annotated[Literal["float64", "float32"], AnyCase] = option(
+        "float64", None, "Of the stepping. float32 runs in plain JAX; files stay float64."
     )
 
     device_type: Annotated[Literal["auto", "cpu", "gpu"], AnyCase] = option(

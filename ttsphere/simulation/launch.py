@@ -33,7 +33,7 @@ def begin(plan: Plan, locks: ExitStack, show_bar: bool, callbacks: Sequence[Call
         directories.check_available(directory, config.overwrite, config.inputs)
 
     def claim() -> str:
-        plan.check_memory()
+        plan.check_size()
         if config.out:
             check(config.out)
         earlier = directories.products(config.out) if config.out else []
@@ -79,7 +79,7 @@ def take_up(
             f"{config.init or 'the problem'} no longer gives the start that {directory} began "
             "from; put the original back, or start a new run"
         )
-    on_leader(plan.check_memory)
+    on_leader(plan.check_size)
     progress = _progress(show_bar)
     checkpoint = _latest_checkpoint(directory, plan.notes.append)
     step = checkpoint.step if checkpoint else 0

@@ -45,11 +45,17 @@ class Plan:
             for layout in layouts(self.config, self.model).values()
         )
 
-    def check_memory(self) -> None:
+    def check_size(self) -> None:
+        """Raises InputError if the arrays exceed the memory, or a field its file format."""
         remedy = "lower --n or the rank"
         if "dense" in self.backends:
             remedy = "lower --n, or use `ttsphere run --backend tt --no-fields`"
         resources.check_memory(self.memory_bytes, self.mesh, remedy)
+        for name, layout in layouts(self.config, self.model).items():
+            if name.endswith(".nc"):
+                from ttsphere.simulation import netcdf_stream
+
+                netcdf_stream.check_size(layout)
 
     def describe(self) -> dict[str, Any]:
         return {
@@ -76,12 +82,6 @@ def make_plan(command: Command, config: Config, problem: Problem | None = None) 
     uses_tt = command == "compare" or config.backend == "tt"
     if config.cores and not uses_tt:
         raise InputError("a dense run has no cores; drop --cores, or use --backend tt")
-    for name, layout in layouts(config, model).items():
-        if name.endswith(".nc"):
-            from ttsphere.simulation.netcdf_stream import check_size
-
-            check_size(layout)
-
     if config.days is None and config.steps is None:
         config = config.changed(days=model.default_days)
     if config.init is None and model.name != OWN_PROBLEM:

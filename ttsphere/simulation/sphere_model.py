@@ -90,8 +90,10 @@ class SphereModel:
         return TTSolver(self.problem, discretisation, policy)
 
     def _discretisation(self, dt: float, mesh: Mesh) -> Discretisation:
-        reconstruction = Reconstruction(self.config.reconstruction, self.config.limiter)
-        return Discretisation(self.grid, dt, mesh, reconstruction, self.config.kernels == "tuned")
+        config = self.config
+        reconstruction = Reconstruction(config.reconstruction, config.limiter)
+        tuned = config.kernels == "tuned"
+        return Discretisation(self.grid, dt, mesh, reconstruction, tuned, config.precision)
 
     def measure(
         self, snapshot: Snapshot, seconds: float, write: Callable[[Band], None] | None, errors: bool
