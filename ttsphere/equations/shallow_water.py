@@ -8,7 +8,6 @@ the tracer of ratio 1: it then meets the same limiting and rounding as they do, 
 ratio stays constant.
 """
 
-import math
 from dataclasses import dataclass
 from typing import Literal
 
@@ -46,7 +45,7 @@ class ShallowWater:
 
     @property
     def speed(self) -> float:
-        return math.sqrt(self.planet.gravity * self.mean_depth)
+        return (self.planet.gravity * self.mean_depth) ** 0.5  # gravity may be traced
 
     @property
     def scales(self) -> tuple[float, ...]:
