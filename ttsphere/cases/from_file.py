@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from ttsphere.cases import adjustment
 from ttsphere.cases.file_fields import (
@@ -19,16 +20,20 @@ from ttsphere.equations.advection import Advection
 from ttsphere.equations.base import Planet
 from ttsphere.equations.shallow_water import ShallowWater
 from ttsphere.errors import InputError
-from ttsphere.readers import Slice, open_source
+from ttsphere.readers import Slice, Variable, open_source
 from ttsphere.readers.quantities import doubt_about_height
 from ttsphere.scheme.problem import Problem
-from ttsphere.sphere.grid import Grid, to_lon_lat
+from ttsphere.sphere.grid import FACES, Grid, to_lon_lat
 from ttsphere.sphere.regrid import CubeGrid, Function, cell_average, interpolate_vector
 
 __all__ = ["build"]
 
 # The finest cube on which a start is checked. Data finer than this are rare.
 _CHECK_SIZE = 384
+# In cells. The ground is averaged over the first of these that leaves every edge under water.
+_AVERAGING_WIDTHS = (1, 1.5, 2, 3, 4)
+# The shallowest edge must keep this share of the shallowest cell's depth.
+_EDGE_MARGIN = 0.25
 
 
 def build(
@@ -63,8 +68,8 @@ def build(
         if tracer:
             file, name = (None, tracer) if tracer in source.variables else _split(tracer)
             with open_source(file if file and name else path) as other:
-                scalar = Pick.of(other[name or tracer], None, None)
-                problem = start.advection(_near(scalar, picks[0], time), picks[0], wind, balance)
+                scalar = _near(other[name or tracer], picks[0], time)
+                problem = start.advection(scalar, picks[0], wind, balance)
         else:
             problem = start.shallow_water(picks[2], wind, balance, orography, flux)
     resolution = picks[0].variable.layout.resolution
@@ -129,7 +134,7 @@ class _Start:
             )
         else:
             self.notes.append("not balanced, so expect gravity waves; --balance removes most")
-        bed = self._bed(orography) if orography else None
+        bed = self._bed(orography, surface) if orography else None
         if bed is None:
             self.notes.append("the bed is flat, at sea level")
 
@@ -163,7 +168,7 @@ class _Start:
         equation = Advection(float(np.abs(data.values).max()) or 1.0, speed, None, self.planet)
         return Problem(equation, lambda points: np.stack([scalar(points), *wind(points)]))
 
-    def _bed(self, orography: str | PathLike[str]) -> Function:
+    def _bed(self, orography: str | PathLike[str], surface: Function) -> Function:
         file, name = _split(str(orography))
         with open_source(file) as source:
             pick = pick_relief(source, name)
@@ -173,11 +178,38 @@ class _Start:
         land = self.smoothed(land)
         # Linear interpolation, because a cubic rings at coasts and cliffs.
         between = land.grid.interpolate(np.maximum(land.values, 0), degree=1)
+        for cells in _AVERAGING_WIDTHS:
+            bed = cell_average(between, self.grid, land.grid.resolution, cells)
+            if not self._edges_run_dry(surface, bed):
+                break
+        else:
+            raise InputError(
+                "the ground is too steep for so shallow a layer; "
+                "choose a higher surface, such as --level 200, or add --smooth 300"
+            )
+        window = "each cell" if cells == 1 else f"squares {cells:g} cells wide"
         self.notes.append(
             f"bed: {pick} of {source.name}, raised to sea level where it is lower, "
-            "and averaged over each cell"
+            f"and averaged over {window}"
         )
-        return cell_average(between, self.grid, land.grid.resolution)
+        if cells > 1:
+            self.notes.append(
+                "warning: averaged over single cells, the slopes of the highest ground would reach "
+                "the free surface; a higher --level keeps the ground sharper"
+            )
+        return bed
+
+    def _edges_run_dry(self, surface: Function, bed: Function) -> bool:
+        """Unlimited slopes overshoot at a plateau's rim, and can leave a wet cell's edge dry."""
+        if self.grid.n > _CHECK_SIZE:
+            return False
+        lines = np.arange(-2, self.grid.n + 2)
+        points = np.stack([self.grid.points(face, lines, lines) for face in range(FACES)], axis=1)
+        depth = surface(points) - bed(points)
+        both_ways = np.stack([depth[:, 2:-2], depth.swapaxes(1, 2)[:, 2:-2]])
+        edges = sliding_window_view(both_ways, 4, axis=-1) @ np.array([-1, 5, 5, -1]) / 8
+        shallowest = depth[:, 2:-2, 2:-2].min()
+        return bool(shallowest > 0 and edges.min() < _EDGE_MARGIN * shallowest)
 
     def _require_water(self, depth: np.ndarray, has_bed: bool) -> None:
         lon, lat = np.degrees(to_lon_lat(self.check.points.reshape(3, -1)[:, depth.argmin()]))
@@ -190,8 +222,8 @@ class _Start:
             )
         if depth.min() < 0.1 * self._mean(depth):
             self.notes.append(
-                f"warning: the depth is only {place}, and may run dry; "
-                "a higher --level or --smooth is safer"
+                f"warning: the depth is only {place}; if it runs dry, "
+                "choose a higher --level or add --smooth"
             )
 
     def _mean(self, values: np.ndarray) -> float:
@@ -208,9 +240,15 @@ def _split(text: str) -> tuple[str, str | None]:
     return (file, name) if colon and not Path(text).exists() else (text, None)
 
 
-def _near(tracer: Pick, wind: Pick, time: int | str | None) -> Pick:
-    """The tracer on the winds' level and at their time, unless it has only one of either."""
-    levels, times = (tracer.variable.axis(kind) for kind in ("level", "time"))
-    winds = wind.variable.axis("level")
-    level = winds.values[wind.position[winds]] if winds and levels and levels.size > 1 else None
-    return Pick.of(tracer.variable, level, time if times and times.size > 1 else None)
+def _near(tracer: Variable, wind: Pick, time: int | str | None) -> Pick:
+    """The tracer on the winds' level and at their date, unless it has only one of either."""
+    levels, times = tracer.axis("level"), tracer.axis("time")
+    heights, clock = wind.variable.axis("level"), wind.variable.axis("time")
+    level = None
+    if levels and levels.size > 1 and heights:
+        level = heights.values[wind.position[heights]]
+    if not times or times.size == 1:
+        time = None
+    elif clock and clock.dates and clock.dates[wind.position[clock]] in times.dates:
+        time = clock.dates[wind.position[clock]]
+    return Pick.of(tracer, level, time)

@@ -1,6 +1,7 @@
 """Opens one file lazily and read-only, whatever its format, or says why it cannot."""
 
 import logging
+import mmap
 import re
 import tempfile
 import warnings
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 _LAZY: dict[str, Any] = {"decode_times": False, "decode_timedelta": False, "cache": False}
 _ZARR_MARKERS = ("zarr.json", ".zgroup")
 _HDF5 = b"\x89HDF\r\n\x1a\n"
+_HEADER_BLOCK = 8192
 _ARCHIVES = (b"\x1f\x8b", b"PK\x03\x04", b"BZh")
 
 
@@ -42,7 +44,7 @@ def open_datasets(path: Path) -> list["xr.Dataset"]:
         with reading(path.name):
             # An absolute path, so that the library cannot take the name for a web address.
             dataset = xr.open_dataset(path.resolve(), engine="netcdf4", **_LAZY)
-        if head.startswith(b"CDF") and _is_cut_short(path, head[3], dataset):
+        if head.startswith(b"CDF") and _is_cut_short(path, dataset):
             dataset.close()
             raise InputError(f"{path.name} is truncated; download or copy it again")
         return [dataset]
@@ -76,18 +78,26 @@ def reading(name: str) -> Iterator[None]:
         ) from error
 
 
-def _is_cut_short(path: Path, version: int, dataset: "xr.Dataset") -> bool:
-    """The NetCDF library reads zeros past the end of a classic file, and says nothing."""
-    from scipy.io import netcdf_file
+def _is_cut_short(path: Path, dataset: "xr.Dataset") -> bool:
+    """The NetCDF library reads zeros past the end of a classic file, but not of a memory map."""
+    import netCDF4
 
-    if version == 5:  # which SciPy cannot map
+    with path.open("rb") as file:
+        memory: Any = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    try:
+        mapped = netCDF4.Dataset("mapped", memory=memory)
+    except OSError:
+        # It reads the header in blocks, the last of which can pass the end of a tiny, whole file.
         stored = sum(v.size * v.encoding["dtype"].itemsize for v in dataset.variables.values())
-        return path.stat().st_size < stored
-    with warnings.catch_warnings(), path.open("rb") as file:
-        warnings.simplefilter("ignore")
+        return not 0 < stored < min(_HEADER_BLOCK, len(memory))
+    with mapped:
+        mapped.set_auto_maskandscale(False)
+        mapped.set_auto_chartostring(False)
         try:
-            netcdf_file(file, mmap=True).close()
-        except (ValueError, TypeError, IndexError):
+            for variable in mapped.variables.values():
+                if variable.size:
+                    variable[(-1,) * variable.ndim]
+        except (OSError, RuntimeError):
             return True
     return False
 

@@ -17,6 +17,7 @@ from ttsphere.readers.variable import Variable
 if TYPE_CHECKING:
     import xarray as xr
 
+_RUN_FIELDS = "fields.nc"
 _GEOMETRY = ("area", "cell_area", "areacella")
 
 
@@ -103,7 +104,7 @@ class Source:
 
 
 def open_source(*paths: str | PathLike[str]) -> Source:
-    """Opens files, Zarr stores, folders of FV3 tiles or wildcard patterns, reading no field yet."""
+    """Opens files, Zarr stores, runs, folders of FV3 tiles or wildcards. No field is read yet."""
     files = dict.fromkeys(file for path in paths for file in _expand(Path(path).expanduser()))
     source = Source(printable(", ".join(Path(path).absolute().name for path in paths)))
     with ExitStack() as on_failure:
@@ -124,11 +125,13 @@ def files_of(path: Path) -> list[Path]:
 
 
 def _expand(path: Path) -> list[Path]:
+    if (path / _RUN_FIELDS).is_file():
+        return [path / _RUN_FIELDS]
     if path.is_dir() and not is_zarr(path):
         tiles = [tile for file in sorted(path.iterdir()) if (tile := fv3.first_tile(file))]
         if not tiles:
             raise InputError(
-                f"{path} is a folder, but not a Zarr store or a set of FV3 tiles; name a file in it"
+                f"{path} is a folder, but not a run, a Zarr store or FV3 tiles; name a file in it"
             )
         return tiles
     matches = [path] if path.exists() else [Path(match) for match in sorted(glob.glob(str(path)))]

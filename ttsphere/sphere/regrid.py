@@ -132,10 +132,17 @@ class CubeGrid:
                 "this cubed sphere is stretched or not gnomonic, so it cannot be interpolated; "
                 "regrid the file to latitude and longitude first"
             )
-        splines = [
-            _spline(rows, columns, face, degree)
-            for (_, rows, columns), face in zip(charts, values, strict=True)
-        ]
+        splines = []
+        for (frame, rows, columns), face, points in zip(
+            charts, values, np.moveaxis(self.points, 1, 0), strict=True
+        ):
+            spline = _spline(rows, columns, face, degree)
+            x, y, z = np.tensordot(frame, points, 1)
+            angles = np.moveaxis(np.arctan2([y, x], z), 0, -1)
+            if degree > 1 and np.ptp(angles[0, :, 0]) > 1e-9:
+                # FV3's centres are means of corners, and lie slightly off the straight lines.
+                spline = _spline(rows, columns, 2 * face - spline(angles), degree)
+            splines.append(spline)
         centres = np.stack([frame[2] for frame, _, _ in charts])
 
         def at(points: np.ndarray) -> np.ndarray:
@@ -170,10 +177,13 @@ def interpolate_vector(grid: SourceGrid, components: np.ndarray) -> Function:
     return at
 
 
-def cell_average(function: Function, grid: Grid, resolution: int) -> Function:
-    """The mean over a cell of `grid` centred on each point, of data as fine as C`resolution`."""
-    samples = int(np.ceil(2 * resolution / grid.n))
-    offsets = (np.arange(samples) - (samples - 1) / 2) / samples
+def cell_average(function: Function, grid: Grid, resolution: int, cells: float = 1) -> Function:
+    """The mean over a square, `cells` of `grid` wide, round each point.
+
+    The data are as fine as C`resolution`, and the square is sampled at least as finely.
+    """
+    samples = int(np.ceil(cells * resolution / grid.n + 0.5))
+    offsets = cells * (np.arange(samples) - (samples - 1) / 2) / samples
 
     def at(points: np.ndarray) -> np.ndarray:
         face, row, column = grid.locate(points)
