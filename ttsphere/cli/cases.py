@@ -10,15 +10,18 @@ from ttsphere.cli.report import json_option, print_json
 def command(as_json: bool) -> None:
     """List the built-in cases."""
     from ttsphere.cases import CASES
+    from ttsphere.planar.cases import CASES as PLANAR
 
+    listed = {name: (case.default_days, case.description) for name, case in CASES.items()}
+    listed |= {name: (case.seconds / 86400, case.description) for name, case in PLANAR.items()}
     if as_json:
-        listed = [
-            {"name": name, "default_days": case.default_days, "description": case.description}
-            for name, case in CASES.items()
+        rows = [
+            {"name": name, "default_days": days, "description": description}
+            for name, (days, description) in listed.items()
         ]
-        print_json({"cases": listed})
+        print_json({"cases": rows})
         return
-    width = max(map(len, CASES))
+    width = max(map(len, listed))
     click.echo(f"{'case':<{width}}  {'days':>8}")
-    for name, case in CASES.items():
-        click.echo(f"{name:<{width}}  {case.default_days:>8.3g}  {case.description}")
+    for name, (days, description) in listed.items():
+        click.echo(f"{name:<{width}}  {days:>8.3g}  {description}")

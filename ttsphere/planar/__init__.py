@@ -1,1 +1,1 @@
-"""Shallow water on the plane, dense and compressed: the cases of Danis et al. (arXiv 2408.03483)."""
+"""Shallow water on the plane, dense and compressed: Danis et al.'s cases (arXiv 2408.03483)."""

@@ -4,10 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from ttsphere import tt
 from ttsphere.equations.runge_kutta import STAGES, Stage, ssp_rk3
+from ttsphere.errors import InputError, RunFailed
 from ttsphere.planar.linear import LinearTendency
 from ttsphere.planar.sampled import SampledTendency
 from ttsphere.planar.scheme import VARIABLES
@@ -19,10 +21,10 @@ ROUND_OFF = 1e-14
 
 
 class TTState(NamedTuple):
-    left: np.ndarray
-    middle: np.ndarray
-    right: np.ndarray
-    step: np.ndarray
+    left: Any
+    middle: Any
+    right: Any
+    step: Any
 
     @property
     def train(self) -> tt.TensorTrain:
@@ -65,29 +67,36 @@ class TTSolver:
 
     def __init__(self, setup: Setup, tol: float, max_rank: int | None = None) -> None:
         self.setup, self.tol, self.max_rank, self.peak_rank = setup, tol, max_rank, 0
+        self.compile_seconds = 0.0
         self.notes: list[str] = []
-        self.tendency = (
-            LinearTendency(setup) if setup.scheme.is_linear else SampledTendency(setup, max_rank)
+        self.tendency: Any = (
+            LinearTendency(setup) if setup.is_linear else SampledTendency(setup, max_rank)
         )
 
-    @property
-    def compile_seconds(self) -> float:
-        return getattr(self.tendency, "compile_seconds", 0.0)
-
     def start(self) -> TTState:
-        return self._state(self._round(self.setup.exact.train(0.0)), 0)
+        train = self._round(self.setup.exact.train(0.0)).orthogonalise(1)
+        return self.restore(self._state(train, 0)._asdict())
 
     def restore(self, arrays: Mapping[str, Any]) -> TTState:
-        return TTState._make(np.array(arrays[name]) for name in TTState._fields)
+        with jax.enable_x64(True):
+            return jax.device_put(TTState._make(arrays[name] for name in TTState._fields))
 
     def snapshot(self, state: TTState) -> TTSnapshot:
-        middle = state.middle * self.setup.case.scales[:, None]
-        return TTSnapshot(self.setup, tt.TensorTrain([state.left, middle, state.right]))
+        state = TTState._make(map(np.asarray, state))
+        left, right = state.middle.any(axis=(1, 2)), state.middle.any(axis=(0, 1))
+        left[0] = right[0] = True  # the rest may be padding
+        middle = state.middle[left][..., right] * self.setup.case.scales[:, None]
+        train = tt.TensorTrain([state.left[..., left], middle, state.right[right]])
+        return TTSnapshot(self.setup, train)
 
     @single_threaded
     def advance(self, state: TTState, steps: int) -> TTState:
+        return self.restore(self._advance(TTState._make(map(np.asarray, state)), steps)._asdict())
+
+    def _advance(self, state: TTState, steps: int) -> TTState:
         for _ in range(steps):
             state = self._step(state)
+        self.compile_seconds = getattr(self.tendency, "compile_seconds", 0.0)
         return state
 
     def _state(self, train: tt.TensorTrain, step: int) -> TTState:
@@ -97,39 +106,48 @@ class TTSolver:
     def _step(self, state: TTState) -> TTState:
         start, step = state.train, int(state.step)
         now, dt = self.setup.clock(step)
+        atol = 0.5 * max(self.tol * self.setup.n, ROUND_OFF * start.norm())
 
         def advance(current: tt.TensorTrain, stage: Stage) -> tt.TensorTrain:
-            atol = 0.5 * max(self.tol * self.setup.n, ROUND_OFF * np.linalg.norm(current.cores[-1]))
             seed = len(STAGES) * step + STAGES.index(stage)
-            rates = self.tendency(current, now + stage.time * dt, atol / dt, seed)
+            try:
+                rates = self.tendency(current, now + stage.time * dt, atol / dt, seed)
+            except InputError:  # a flux is NaN, because a depth is not positive
+                raise self._failure(state) from None
             moved = stage.weight * (current + dt * rates)
-            result = self._round(moved if stage.weight == 1 else moved + (1 - stage.weight) * start)
-            self._check(result, state)
-            return result
+            return self._round(moved if stage.weight == 1 else moved + (1 - stage.weight) * start)
 
-        return self._state(ssp_rk3(advance, start), step + 1)
+        after = ssp_rk3(advance, start)
+        self._check(after, state)
+        return self._state(after, step + 1)
 
     def _round(self, train: tt.TensorTrain) -> tt.TensorTrain:
         rounded = train.round(ROUND_OFF, self.max_rank, atol=self.tol * self.setup.n)
-        self.peak_rank = max(self.peak_rank, *rounded.ranks)
         assert rounded.report is not None
-        if not rounded.report.converged:
-            self._note(f"the rank reached its cap of {self.max_rank}, so --tol was not kept")
-        if getattr(self.tendency, "unconverged", False):
-            self._note("cross approximation of the fluxes fell short of --tol at some stages")
-        if rounded.stored >= VARIABLES * self.setup.n**2:
-            self._note("the rank has filled the domain, so the train is no smaller than dense")
+        self._record(max(rounded.ranks), rounded.report.converged, rounded)
         return rounded
 
+    def _record(self, rank: int, within_tolerance: bool, train: tt.TensorTrain) -> None:
+        self.peak_rank = max(self.peak_rank, rank)
+        if not within_tolerance:
+            self._note(
+                f"the rank reached its cap of {self.max_rank}, so roundings dropped more than --tol"
+            )
+        elif getattr(self.tendency, "unconverged", False):
+            self._note("cross approximation of the fluxes fell short of --tol at some stages")
+        if train.stored >= VARIABLES * self.setup.n**2:
+            self._note("the rank has filled the domain, so the train is no smaller than dense")
+
     def _check(self, train: tt.TensorTrain, before: TTState) -> None:
-        """The cores are left-orthogonal, so the last has the norm, and no entry can exceed it."""
-        limit, n = self.setup.largest_elevation, self.setup.n
-        if np.linalg.norm(train.cores[-1]) < limit:
-            return
-        cells = np.unique(np.linspace(0, n - 1, 256).astype(int))
-        if not abs(train[cells, 0, cells].to_dense()).max() < limit:
-            elevation = before.train[cells, 0, cells].to_dense()
-            raise self.setup.failure(int(before.step) + 1, elevation, cells)
+        """Raises RunFailed if the state has run wild."""
+        finite = all(np.isfinite(core).all() for core in train.cores)
+        if not (finite and train.norm() < self.setup.n * self.setup.largest_elevation):
+            raise self._failure(before)
+
+    def _failure(self, before: TTState) -> RunFailed:
+        cells = np.unique(np.linspace(0, self.setup.n - 1, 256).astype(int))
+        elevation = before.train[cells, 0, cells].to_dense()
+        return self.setup.failure(int(before.step) + 1, elevation, cells)
 
     def _note(self, text: str) -> None:
         if text not in self.notes:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -11,7 +12,7 @@ import numpy as np
 
 from ttsphere.equations.runge_kutta import STAGES, Stage, ssp_rk3
 from ttsphere.native.kernel import cores
-from ttsphere.planar import kernel
+from ttsphere.planar import kernel, linear_kernel
 from ttsphere.planar.kernel import MARGIN, padded_width
 from ttsphere.planar.scheme import GHOSTS, VARIABLES
 from ttsphere.planar.setup import Setup
@@ -26,7 +27,7 @@ class DenseState(NamedTuple):
 
 
 def memory_needed(n: int) -> int:
-    """Peak bytes: the state given, the one returned, two stages, and a copy."""
+    """Peak bytes: the state given, the one returned, one between, and two stages."""
     return 5 * 8 * VARIABLES * (n + 2 * GHOSTS) * padded_width(n)
 
 
@@ -49,7 +50,8 @@ class DenseSolver:
         self.setup, self.compile_seconds = setup, 0.0
         self.notes: list[str] = []
         self._inside = np.s_[:, GHOSTS:-GHOSTS, MARGIN : MARGIN + setup.n]
-        self._program: Any = None
+        self._threads = cores() if setup.n >= _WORTH_SHARING else 1
+        self._programs: dict[int, Any] = {}
 
     def start(self) -> DenseState:
         setup, n = self.setup, self.setup.n
@@ -70,11 +72,12 @@ class DenseSolver:
         if steps < 1:
             return state
         with jax.enable_x64(True):
-            if self._program is None:
-                began = time.perf_counter()
-                self._program = jax.jit(self._run).lower(state, np.int64(0)).compile()
+            pairs, extra = np.divmod(steps - 1, 2)
+            if extra not in self._programs:
+                began, run = time.perf_counter(), partial(self._run, 1 + int(extra))
+                self._programs[extra] = jax.jit(run).lower(state, pairs).compile()
                 self.compile_seconds += time.perf_counter() - began
-            after, sound = self._program(state, np.int64(steps))
+            after, sound = self._programs[extra](state, pairs)
         if sound:
             return after
         # Checking every step would cost a pass over the state, so a failure is found by halving.
@@ -83,34 +86,33 @@ class DenseSolver:
         elevation = self.snapshot(state).fields[0]
         raise self.setup.failure(int(state.step) + 1, elevation, np.arange(self.setup.n))
 
-    def _run(self, state: DenseState, steps: jax.Array) -> tuple[DenseState, jax.Array]:
-        # The first step reads the caller's state; the rest work in the memory of its result.
-        state = self._step(state, in_place=False)
-        state = jax.lax.fori_loop(1, steps, lambda _, s: self._step(s, in_place=True), state)
+    def _run(self, first: int, state: DenseState, pairs: jax.Array) -> tuple[DenseState, jax.Array]:
+        # Steps go in pairs, there and back between two arrays, so that the loop copies nothing.
+        for _ in range(first):
+            state = self._step(state)
+        state = jax.lax.fori_loop(0, pairs, lambda _, s: self._step(self._step(s)), state)
         return state, jnp.all(abs(state.patch[0]) < self.setup.largest_elevation)
 
-    def _step(self, state: DenseState, in_place: bool) -> DenseState:
-        now, dt = self.setup.clock(state.step, jnp)
-        ends = dict(zip(STAGES, [*(stage.time for stage in STAGES[1:]), 1.0], strict=True))
+    def _step(self, state: DenseState) -> DenseState:
+        setup, start = self.setup, state.patch
+        now, dt = setup.clock(state.step, jnp)
+        # Each stage fills its ghost cells for the time at which the next one reads them.
+        ends = [*(stage.time for stage in STAGES[1:]), 1.0]
+        outsides = [self._outside(now + end * dt) for end in ends]
 
         def advance(current: jax.Array, stage: Stage) -> jax.Array:
             scalars = jnp.array([stage.weight, dt])
-            source = self._source(now + stage.time * dt)
-            outside = self._outside(now + ends[stage] * dt)
-            if not self.setup.tuned:
-                return self._plain_stage(current, state.patch, scalars, source, outside)
-            patch = kernel.stage(
-                self.setup.scheme,
-                current,
-                state.patch,
-                scalars,
-                source,
-                threads=cores() if self.setup.n >= _WORTH_SHARING else 1,
-                overwrite_start=in_place and stage == STAGES[-1],
-            )
-            return kernel.fill_ghosts(patch, self.setup.n, outside)
+            source, outside = self._source(now + stage.time * dt), outsides[STAGES.index(stage)]
+            if not setup.tuned:
+                return self._plain_stage(current, start, scalars, source, outside)
+            patch = kernel.stage(setup.scheme, current, start, scalars, source, self._threads)
+            return kernel.fill_ghosts(patch, setup.n, outside)
 
-        return DenseState(ssp_rk3(advance, state.patch), state.step + 1)
+        if not (setup.tuned and setup.is_linear):
+            return DenseState(ssp_rk3(advance, start), state.step + 1)
+        between = None if setup.case.periodic else jnp.array(outsides[:-1])
+        patch = linear_kernel.step(setup.scheme, start, dt, between, self._threads)
+        return DenseState(kernel.fill_ghosts(patch, setup.n, outsides[-1]), state.step + 1)
 
     def _source(self, now: jax.Array) -> list[jax.Array]:
         if (waves := self.setup.source) is None:

@@ -25,29 +25,17 @@ def padded_width(n: int) -> int:
     return 8 * (round_up(n + 3 * MARGIN, 8) // 8 | 1)
 
 
-def _load(lines: Array, cell: Int, count: int = VARIABLES) -> list[Raw]:
+def load(lines: Array, cell: Int, count: int = VARIABLES) -> list[Raw]:
     return [lines[k, cell].load() for k in range(count)]
 
 
-def _store(lines: Array, cell: Int, values: Sequence[Raw]) -> None:
+def store(lines: Array, cell: Int, values: Sequence[Raw]) -> None:
     for k, value in enumerate(values):
         lines[k, cell].store(value)
 
 
-def _row(patch: Array, row: Int | int) -> Array:
+def patch_row(patch: Array, row: Int | int) -> Array:
     return patch.section(1, row + GHOSTS) + MARGIN
-
-
-def _linear_rows(
-    code: Code, scheme: Scheme, patch: Array, top: Any, end: Any, finish: Finish
-) -> None:
-    shifts = range(-scheme.reach - 1, scheme.reach + 2)
-    with code.loop(top, end) as row, code.loop(0, scheme.n, LANES) as cell:
-        for variable in range(VARIABLES):
-            _row(patch, row + shifts.stop)[variable, cell].prefetch()
-        across = [_load(_row(patch, row + shift), cell) for shift in shifts]
-        along = [_load(_row(patch, row), cell + shift) for shift in shifts]
-        finish(row, cell, pointwise(code, scheme.linear_convergence, [across, along]))
 
 
 def _gauss_rows(
@@ -70,23 +58,23 @@ def _gauss_rows(
         ring = {shift: states[(row + shift + 2 * depth) % depth] for shift in neighbours}
         low, high, within = fluxes[(row + 6) % 2], fluxes[(row + 7) % 2], fluxes[2]
         with code.loop(0, n + 1, LANES) as cell:
-            cells = [_load(_row(patch, row + reach), cell + shift) for shift in window]
-            _store(ring[reach], cell, pointwise(code, scheme.edge_states, cells))
+            cells = [load(patch_row(patch, row + reach), cell + shift) for shift in window]
+            store(ring[reach], cell, pointwise(code, scheme.edge_states, cells))
         with code.when(row >= top - 1):
             with code.loop(-reach, n + reach, LANES) as cell:
-                cells = [_load(_row(patch, row + 1 + shift), cell) for shift in window]
-                _store(states[5], cell, pointwise(code, scheme.edge_states, cells))
+                cells = [load(patch_row(patch, row + 1 + shift), cell) for shift in window]
+                store(states[5], cell, pointwise(code, scheme.edge_states, cells))
             with code.loop(0, n, LANES) as cell:
-                _store(high, cell, flux(0, [_load(states[5], cell + k, both) for k in neighbours]))
+                store(high, cell, flux(0, [load(states[5], cell + k, both) for k in neighbours]))
         with code.when(row >= top):
             with code.loop(0, n + 1, LANES) as cell:
-                _store(within, cell, flux(1, [_load(ring[k], cell, both) for k in neighbours]))
+                store(within, cell, flux(1, [load(ring[k], cell, both) for k in neighbours]))
             with code.loop(0, n, LANES) as cell:
                 sides = (
-                    _load(low, cell),
-                    _load(high, cell),
-                    _load(within, cell),
-                    _load(within, cell + 1),
+                    load(low, cell),
+                    load(high, cell),
+                    load(within, cell),
+                    load(within, cell + 1),
                 )
                 finish(row, cell, pointwise(code, convergence, *sides))
 
@@ -97,9 +85,7 @@ def stage(
     start: jax.Array,
     scalars: jax.Array,
     source: Sequence[jax.Array],
-    *,
     threads: int,
-    overwrite_start: bool,
 ) -> jax.Array:
     """A stage on the whole domain, less its ghost cells. `scalars` is the weight and the step.
 
@@ -115,19 +101,16 @@ def stage(
         def finish(row: Int, cell: Int, rates: Sequence[Raw]) -> None:
             rates = list(rates)
             for v in range(VARIABLES):
-                _row(first, row + 1)[v, cell].prefetch()
-                _row(out, row + 1)[v, cell].prefetch(write=True)
+                patch_row(first, row + 1)[v, cell].prefetch()
+                patch_row(out, row + 1)[v, cell].prefetch(write=True)
                 for k in range(len(source[1]) if source else 0):
                     pair = factors[0][row, v, k].splat(), factors[1][k, cell].load()
                     rates[v] = code.multiply_add(*pair, rates[v])
-            old = _load(_row(patch, row), cell), _load(_row(first, row), cell)
-            _store(_row(out, row), cell, pointwise(code, scheme.blend, *old, rates, weight, dt))
+            old = load(patch_row(patch, row), cell), load(patch_row(first, row), cell)
+            store(patch_row(out, row), cell, pointwise(code, scheme.blend, *old, rates, weight, dt))
 
         top, end = band * height, code.minimum((band + 1) * height, scheme.n)
-        if scheme.is_linear:
-            _linear_rows(code, scheme, patch, top, end, finish)
-        else:
-            _gauss_rows(code, scheme, patch, memory, top, end, finish)
+        _gauss_rows(code, scheme, patch, memory, top, end, finish)
 
     return launch(
         write,
@@ -137,7 +120,6 @@ def stage(
         items=bands,
         threads=threads,
         scratch=_SCRATCH_LINES * padded_width(scheme.n),
-        overwrite={1: 0} if overwrite_start else None,
     )[0]
 
 

@@ -1,6 +1,8 @@
 """The tendency of the linear upwind schemes, as a compressed stencil over (x, variable, y)."""
 
 from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -30,22 +32,9 @@ class LinearTendency:
             matrix(equation.flux(list(unit), k)) for k in (0, 1)
         )
         self.couplings[2, 0] = self.couplings[0, 2] = unit
-        self.operator = self._operator()
-        if setup.beyond is not None:
-            # What the ghost cells add to the cells near x's ends is a train with fixed outer cores.
-            ghosts = setup.beyond.left.copy()
-            ghosts[GHOSTS:-GHOSTS] = 0
-            ghosts = tt.TensorTrain([ghosts[None], np.eye(ghosts.shape[1])[:, :, None]])
-            reached = [
-                (
-                    tt.stencil(list(weights), ghosts.shape[0], "dirichlet").along(0, ghosts.shape)
-                    @ ghosts
-                ).to_dense()
-                for weights in self.stencils[1:]
-            ]
-            self._inflow_left = np.concatenate(reached, axis=1)[None, GHOSTS:-GHOSTS]
 
-    def _operator(self) -> tt.TTOperator:
+    @cached_property
+    def operator(self) -> tt.TTOperator:
         kinds = "periodic" if self.setup.case.periodic else "dirichlet", "periodic"
         x, y = ([tt.stencil(list(w), self.setup.n, kind) for w in self.stencils] for kind in kinds)
         row = np.arange(VARIABLES)[:, None]
@@ -57,15 +46,36 @@ class LinearTendency:
         ]
         return tt.TTOperator(cores, [x[0].offsets[0], range(VARIABLES), y[0].offsets[0]])
 
-    def inflow(self, now: float) -> tt.TensorTrain | None:
-        """What the exact ghost cells add to the tendency."""
-        if (waves := self.setup.beyond) is None:
-            return None
-        core = (self.couplings[1:, 0, None] @ waves.core(now)).reshape(
-            -1, VARIABLES, len(waves.right)
-        )
-        return tt.TensorTrain([self._inflow_left, core, waves.right[:, :, None]])
+    @cached_property
+    def _inflow_factors(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """Orthonormal rows along x and along y, and the matrices that turn a core into them."""
+        waves = self.setup.beyond
+        assert waves is not None
+        ghosts = waves.left.copy()
+        ghosts[GHOSTS:-GHOSTS] = 0
+        reached = [
+            np.correlate(vector, weights, "same")[GHOSTS:-GHOSTS]
+            for weights in self.stencils[1:]
+            for vector in ghosts.T
+        ]
+        left, right = (_row_space(rows) for rows in (np.array(reached), waves.right))
+        return left, left @ np.transpose(reached), waves.right @ right.T, right
+
+    def inflow(self, now: Any, xp: Any = np) -> tuple[Any, Any, Any]:
+        """What the exact ghost cells add to the tendency: rows along x, a core, rows along y."""
+        assert self.setup.beyond is not None
+        left, to_left, to_right, right = self._inflow_factors
+        core = self.couplings[1:, 0, None] @ (self.setup.beyond.core(now, xp) @ to_right)
+        return left, xp.tensordot(to_left, core.reshape(-1, *core.shape[2:]), 1), right
 
     def __call__(self, state: tt.TensorTrain, now: float, atol: float, seed: int) -> tt.TensorTrain:
-        inflow = self.inflow(now)
-        return self.operator @ state if inflow is None else self.operator @ state + inflow
+        rates = self.operator @ state
+        if self.setup.beyond is None:
+            return rates
+        left, core, right = self.inflow(now)
+        return rates + tt.TensorTrain([left.T[None], core, right[:, :, None]])
+
+
+def _row_space(rows: np.ndarray) -> np.ndarray:
+    _, values, vectors = np.linalg.svd(rows, full_matrices=False)
+    return vectors[values > 1e-15 * values[0]]

@@ -1,7 +1,7 @@
 """The tendency of the nonlinear schemes, by cross approximation.
 
-Cross asks for a few whole rows and columns. Each is found by the dense scheme's own code, on a strip
-seven cells wide that is evaluated from the cores.
+Cross asks for a few whole rows and columns. Each is found by the dense scheme's own code, on a
+strip seven cells wide that is evaluated from the cores.
 """
 
 import time

@@ -28,10 +28,6 @@ class Scheme:
     def reach(self) -> int:
         return ORDERS[self.reconstruction] // 2
 
-    @property
-    def is_linear(self) -> bool:
-        return self.reconstruction != "weno5" and not self.equation.nonlinearity
-
     def _at_edge(self, cells: Values, variable: int) -> Value:
         if self.reconstruction == "weno5":
             return reconstruction.weno5(cells, self.weno_epsilons[variable])
@@ -73,7 +69,7 @@ class Scheme:
         return self.n * (low[0] - high[0]), self.n * (low[1] - high[1])
 
     def linear_convergence(self, lines: Sequence[Sequence[Values]]) -> Values:
-        """From the 2 * reach + 3 cells through this one along each axis, in the fewest operations."""
+        """The convergence of a linear scheme's fluxes, from 2 * reach + 3 cells along each axis."""
         halo = self.reach + 1
         transport, damping = (weights.tolist() for weights in self.stencils())
         rates = []
@@ -99,7 +95,7 @@ class Scheme:
         return [first + weight * (q - first + dt * (rate + turn)) for q, first, rate, turn in terms]
 
     def convergence(self, patch: jax.Array) -> jax.Array:
-        """Of the fluxes, inside a (variable, ..., x, y) patch that has GHOSTS more cells all round."""
+        """Of the fluxes, inside a (variable, ..., x, y) patch with GHOSTS more cells all round."""
         reach, total = self.reach, 0.0
         trim = GHOSTS - reach - 1
         for axis in (0, 1):

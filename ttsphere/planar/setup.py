@@ -34,6 +34,11 @@ class Setup:
             self.case.equation, self.reconstruction, self.n, self.case.weno_epsilons(self.n)
         )
 
+    @property
+    def is_linear(self) -> bool:
+        """Whether the whole tendency is a fixed stencil."""
+        return self.reconstruction != "weno5" and not (self.case.nonlinear or self.case.source)
+
     @cached_property
     def exact(self) -> CellAverages:
         return CellAverages(self.case.scaled(self.case.solution), self.n)
@@ -75,5 +80,9 @@ def stable_step(case: Case, n: int) -> float:
 
 
 def default_tolerance(n: int, reconstruction: str) -> float:
-    """The paper's rule, dx^(order - 1/2), as an rms of the scaled state, and a hundredth as large."""
-    return max(0.01 * n ** (0.5 - ORDERS[reconstruction]), 1e-14)
+    """The paper's rule, C dx^(order - 1/2), as an rms of the scaled state.
+
+    WENO's weights make faint noise of high rank, far below its error, so it gets a larger C.
+    """
+    constant = 100.0 if reconstruction == "weno5" else 0.1
+    return min(max(constant * n ** (0.5 - ORDERS[reconstruction]), 1e-14), 1e-3)

@@ -15,6 +15,10 @@ OWN_PROBLEM = "custom"
 SHORT_RUN_DAYS = 1.0
 
 
+def is_planar(config: Config) -> bool:
+    return (config.case or "").startswith("planar")
+
+
 def build_model(config: Config, problem: Problem | None = None) -> Model:
     if problem is not None:
         if config.case or config.init:
@@ -36,6 +40,10 @@ def build_model(config: Config, problem: Problem | None = None) -> Model:
             tracer=config.tracer,
         )
         return SphereModel(config, problem, config.init.stem, SHORT_RUN_DAYS, notes)
+    if is_planar(config):
+        from ttsphere.simulation.planar_model import PlanarModel
+
+        return PlanarModel(config)
     name = config.case or DEMONSTRATION
     problem = cases.build(name, alpha=config.alpha, planet=config.planet, flux=config.flux)
     days = cases.CASES[name].default_days if config.case else SHORT_RUN_DAYS

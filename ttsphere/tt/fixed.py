@@ -138,7 +138,7 @@ def _leading_derivative(
 
 @jax.custom_jvp
 def _first_order(value: Array) -> Array:
-    """Marks what a derivative rule holds fixed, so that a second derivative fails and is not wrong."""
+    """Marks what a derivative rule holds fixed, so that second derivatives fail, not mislead."""
     return value
 
 

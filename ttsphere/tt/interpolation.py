@@ -101,7 +101,7 @@ def cross(
     """A train for the tensor whose entries `function` gives: (m, d) integers to m values.
 
     It aims at an error of max(tol * norm, atol) in the Frobenius norm. The result's `report` has
-    the error found on `check_samples` fresh entries, and a ConvergenceWarning says if it fell short.
+    the error found on `check_samples` fresh entries. A ConvergenceWarning says if it fell short.
 
     Sampling can miss a feature that covers few entries: put an index inside each one in `hints`,
     shaped (m, d). `start`, a similar train, supplies the first pivots. The function is asked for at
@@ -249,9 +249,10 @@ class _Search:
             if not saturated and change < math.inf:
                 margin *= 0.3
         if last is None:
+            least = (2 * sum(self.source.shape) + 1) * (len(self.hints) + 1)
             raise InputError(
                 f"a budget of {self.budget} values cannot cover one sweep of this shape: "
-                f"allow at least {2 * sum(self.source.shape) * (len(self.hints) + 1) + len(self.hints)}"
+                f"allow at least {least}"
             )
         if self.source.evaluations + self.checks + len(self.hints) > self.budget:
             return result, error, "budget"

@@ -137,7 +137,7 @@ def _round(
 def _sketches(
     backwards: _Unformed, shape: list[int], width: int, random: np.random.Generator
 ) -> list[tuple[np.ndarray, int]]:
-    """For each bond, all to its right times a random near-isometry, as a matrix and a power of 2."""
+    """For each bond, all to its right times a random near-isometry: a matrix and a power of 2."""
     sketches, sketch, exponent = [], np.ones((1, 1)), 0
     for mode in range(len(shape) - 1):
         unfolded = backwards.absorb(mode, sketch)

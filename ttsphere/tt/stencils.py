@@ -9,7 +9,7 @@ from ttsphere.errors import InputError
 from ttsphere.tt import checks
 from ttsphere.tt.operators import TTOperator
 
-# Beyond the ends lie the other end, zeros, or the mirror image about the outer edge of the end cell.
+# Beyond the ends lie the other end, zeros, or the mirror image about the end cell's outer edge.
 Boundary = Literal["periodic", "dirichlet", "neumann"]
 
 

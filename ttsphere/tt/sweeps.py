@@ -33,7 +33,7 @@ def rescaled(cores: list[np.ndarray], exponent: int) -> list[np.ndarray]:
 
 
 def right_factors(cores: NumPyCores) -> tuple[list[np.ndarray], list[int]]:
-    """For each bond, the ends too, F and e such that all to its right is 2^e F Q^T, Q orthonormal."""
+    """For each bond and end, F and e such that all to its right is 2^e F Q^T, Q orthonormal."""
     factors, exponents = [np.ones((1, 1))], [0]
     for core in reversed(cores):
         unfolded = (core.reshape(-1, core.shape[2]) @ factors[-1]).reshape(len(core), -1)

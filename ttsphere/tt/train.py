@@ -230,7 +230,7 @@ def _pick(core: Array, key: Any) -> Array:
 
 
 def _merge(pieces: Sequence[Array]) -> "TensorTrain | Array":
-    """Multiplies each matrix into a neighbouring core. With no core left, the result is a scalar."""
+    """Multiplies each matrix into a neighbouring core. With no core left, it gives a scalar."""
     xp, pieces = checks.on_one_backend(pieces)
     cores, carry = [], None
     for piece in pieces:
