@@ -69,7 +69,7 @@ class DenseSolver(ShardedSolver[DenseState]):
         weights = ghost_weights(setup.grid, setup.reconstruction.reach)
         with jax.enable_x64(True):
             tables = self.layout.place(
-                DenseTables(metric.tables(setup.grid), weights, (), setup.dt)
+                DenseTables(metric.tables(setup.grid), weights, (), setup.dt / setup.substeps)
             )
             if len(equation.scales) == equation.variables:
                 return tables
@@ -100,8 +100,12 @@ class DenseSolver(ShardedSolver[DenseState]):
     def _attempt(self, state: DenseState, steps: int) -> tuple[DenseState, bool]:
         def run(tables: DenseTables, state: DenseState, steps: jax.Array) -> tuple:
             # The first step reads the caller's state; the rest work in the memory of its result.
-            state = self._step(tables, state, in_place=False)
-            state = jax.lax.fori_loop(1, steps, lambda _, s: self._step(tables, s, True), state)
+            parts = self.discretisation.substeps
+            state = self._step(tables, state._replace(step=state.step * parts), in_place=False)
+            state = jax.lax.fori_loop(
+                1, steps * parts, lambda _, s: self._step(tables, s, True), state
+            )
+            state = state._replace(step=state.step // parts)
             groups = [state.fields, *(data for data, _ in tables.fixed)]
             fields = [group[:, f] for group in groups for f in range(group.shape[1])]
             return state, is_faulty(self.problem.equation, fields)

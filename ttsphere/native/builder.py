@@ -11,9 +11,11 @@ from typing import Any
 
 from llvmlite import binding, ir
 
-F64, I64, I32, I1 = ir.DoubleType(), ir.IntType(64), ir.IntType(32), ir.IntType(1)
+F64 = ir.DoubleType()
+I1, I8, I32, I64 = map(ir.IntType, [1, 8, 32, 64])
 POINTER, VOID = ir.PointerType(), ir.VoidType()
-LANES = 8 if binding.get_host_cpu_features().get("avx512f") else 4
+HAS_AVX512 = bool(binding.get_host_cpu_features().get("avx512f"))
+LANES = 8 if HAS_AVX512 else 4
 VECTOR, MASK = ir.VectorType(F64, LANES), ir.VectorType(I1, LANES)
 
 Raw = Any  # an llvmlite value

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from jax.extend.core import Literal
 
-from ttsphere.native.builder import F64, I1, LANES, MASK, VECTOR, Code, Raw
+from ttsphere.native.builder import F64, HAS_AVX512, I1, I8, LANES, MASK, VECTOR, Code, Raw
 
 _ARITHMETIC = {"add": "fadd", "sub": "fsub", "mul": "fmul", "div": "fdiv", "neg": "fneg"}
 _COMPARISONS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
@@ -55,12 +55,26 @@ def _translate(code: Code, traced: Any, inputs: Sequence[Raw]) -> list[Raw]:
     return [read(atom) for atom in program.outvars]
 
 
+def _inverse_root(code: Code, x: Raw) -> Raw:
+    """With AVX-512, by refining a 14-bit estimate: the divider would hold up everything else."""
+    builder = code.ir
+    if not HAS_AVX512:
+        return builder.fdiv(_constant(1.0), _emit(code, "sqrt", [x], {}))
+    guess = code.call("llvm.x86.avx512.rsqrt14.pd.512", VECTOR, x, VECTOR(None), I8(-1))
+    miss = code.multiply_add(builder.fneg(builder.fmul(x, guess)), guess, _constant(1.0))
+    series = code.multiply_add(miss, _constant(5 / 16), _constant(3 / 8))  # of (1 - miss)^(-1/2)
+    series = code.multiply_add(miss, series, _constant(1 / 2))
+    return code.multiply_add(builder.fmul(guess, miss), series, guess)
+
+
 def _emit(code: Code, name: str, operands: list[Raw], options: dict[str, Any]) -> Raw:
     builder = code.ir
     if name in _ARITHMETIC:
         return getattr(builder, _ARITHMETIC[name])(*operands, flags=["contract", "nsz"])
     if name in _COMPARISONS:
         return builder.fcmp_ordered(_COMPARISONS[name], *operands)
+    if name == "rsqrt":
+        return _inverse_root(code, operands[0])
     if name in _INTRINSICS:
         return code.call(f"llvm.{_INTRINSICS[name]}.v{LANES}f64", VECTOR, *operands)
     if name in ("max", "min"):

@@ -5,7 +5,7 @@ Nothing here is of size N x N. Axis 0 counts a tile's rows and axis 1 its column
 
 from typing import NamedTuple
 
-import jax.numpy as jnp
+import jax
 import numpy as np
 
 from ttsphere.equations.base import Edge, Value, Values, dot
@@ -71,7 +71,7 @@ def tables(grid: Grid) -> np.ndarray:
 
 def _unit(a: Values, b: Values) -> Values:
     total = [a[c] + b[c] for c in range(3)]
-    inverse = 1 / jnp.sqrt(dot(total, total))
+    inverse = jax.lax.rsqrt(dot(total, total))
     return [component * inverse for component in total]
 
 
@@ -91,6 +91,6 @@ def edge_geometry(across: Axis, along: Axis) -> Edge:
 def cell_geometry(one: Axis, other: Axis) -> tuple[Values, Value]:
     """A cell's position and the inverse of its area."""
     squared = one.cell_secant_squared + other.cell_secant_squared - 1
-    inverse = 1 / jnp.sqrt(squared)
+    inverse = jax.lax.rsqrt(squared)
     position = [(one.cell_vector[c] + other.cell_vector[c]) * inverse for c in range(3)]
     return position, squared * squared * inverse * one.cell_inverse_width * other.cell_inverse_width

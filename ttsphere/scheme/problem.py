@@ -44,3 +44,5 @@ class Discretisation:
     reconstruction: Reconstruction = Reconstruction()
     tuned: bool = True  # use the compiled kernels where the mesh is made of CPUs
     precision: Literal["float64", "float32"] = "float64"  # float32 runs in plain JAX
+    degree: int | None = None  # TT only: its factors are polynomials of at most this degree
+    substeps: int = 1  # dense only: it takes this many steps of its own in each dt

@@ -123,12 +123,21 @@ class Config(BaseModel):
     )
     flux: Annotated[Literal["roe", "rusanov"], AnyCase] = option("roe", None, "Riemann solver.")
 
-    backend: Annotated[Literal["tt", "dense"], AnyCase] = option("tt", None, "The solver.")
+    backend: Annotated[Literal["tt", "dense", "auto"], AnyCase] = option(
+        "tt", None, "The solver. With auto, whichever should be faster at the present rank."
+    )
     tol: Annotated[Tolerance | Literal["auto"], AnyCase] = option(
         "auto", "T", "What one rounding may discard: the rms over a tile of the scaled state."
     )
     max_rank: Count | None = option(None, "R", "A cap on the modes stored.", ge=1)
     rank: Count | None = option(None, "R", "A fixed rank, instead of adaptivity.", ge=1)
+    degree: Count | None = option(
+        None,
+        "P",
+        "For smooth flows: make the factors polynomials of this degree, and take longer steps.",
+        ge=7,
+        le=255,
+    )
     kernels: Annotated[Literal["tuned", "jax"], AnyCase] = option(
         "tuned", None, "On CPUs: the compiled kernels, or plain JAX."
     )
@@ -169,6 +178,10 @@ class Config(BaseModel):
                 raise ValueError(f"{flag(name)} applies to a starting file; give --init FILE too")
         if self.limiter != "none" and self.reconstruction != "plr":
             raise ValueError(f"{self.reconstruction} takes no limiter; use plr, or --limiter none")
+        if self.degree and (self.limiter != "none" or self.backend != "tt"):
+            raise ValueError(
+                "--degree is for smooth flows in TT; drop it, or --limiter and --backend"
+            )
         if self.n % self.tiles_per_edge or self.n < SMALLEST_TILE * self.tiles_per_edge:
             fitting = _divisors(self.n, min(64, self.n // SMALLEST_TILE))
             raise ValueError(

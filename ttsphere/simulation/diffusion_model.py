@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 from jax.sharding import Mesh
 
+from ttsphere.errors import InputError
 from ttsphere.scheme.conduction import heat_supplied
 from ttsphere.scheme.problem import Problem
 from ttsphere.scheme.solver import Snapshot, Solver
@@ -20,6 +21,8 @@ class DiffusionModel(SphereModel):
         self, config: Config, problem: Problem, name: str, days: float, notes: Sequence[str] = ()
     ) -> None:
         super().__init__(config, problem, name, days, notes)
+        if config.degree:
+            raise InputError("diffusion takes no --degree; drop it")
         self.notes += [
             f"diffusion has no flow, so {flag(option)} has no effect"
             for option in FLOW_OPTIONS

@@ -45,6 +45,14 @@ class SphereModel:
             )
 
     def stable_step(self) -> float:
+        if self.config.degree is None:
+            return self._dense_step()
+        from ttsphere.tt_solver.long_steps import step_factor
+
+        reconstruction = Reconstruction(self.config.reconstruction)
+        return self._dense_step() * step_factor(self.grid, self.config.degree, reconstruction)
+
+    def _dense_step(self) -> float:
         with np.errstate(all="ignore"):
             step = float(self.problem.stable_step(self.grid))
         if not 0 < step < math.inf:
@@ -93,7 +101,9 @@ class SphereModel:
         config = self.config
         reconstruction = Reconstruction(config.reconstruction, config.limiter)
         tuned = config.kernels == "tuned"
-        return Discretisation(self.grid, dt, mesh, reconstruction, tuned, config.precision)
+        substeps = math.ceil(dt / self._dense_step()) if config.degree else 1
+        options = tuned, config.precision, config.degree, substeps
+        return Discretisation(self.grid, dt, mesh, reconstruction, *options)
 
     def measure(
         self, snapshot: Snapshot, seconds: float, write: Callable[[Band], None] | None, errors: bool

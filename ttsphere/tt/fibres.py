@@ -84,11 +84,13 @@ def refit(
     fibres: jax.Array,
     picks: jax.Array,
     ballast: jax.Array,
+    subspace: jax.Array | None = None,
 ) -> tuple[Factors, jax.Array]:
     """Factors for the tensor that has these fibres, and their interpolators.
 
     The bases take one step of subspace iteration from the old ones. `ballast`, small multiples of
     smooth modes, competes for their places, so that modes which the data leaves empty stay smooth.
+    If orthonormal rows are given as `subspace`, the bases are combinations of them.
     """
     batch, _, fields, count, size = fibres.shape
     rank = old.core.shape[-1]
@@ -99,14 +101,20 @@ def refit(
     directions = linalg.orthonormalise(jnp.concatenate([unfolded, overlap], axis=-1))
     by_field = directions[..., :-rank].reshape(batch, 2, rank * fields, rank)
     mixture = linalg.matmul(by_field, old_interpolators[:, ::-1]).reshape(batch, 2, rank, -1)
+    if subspace is None:
+        values = flat
+    else:
+        values = linalg.matmul(flat, subspace, transpose_b=True)
+        ballast = linalg.matmul(ballast, subspace, transpose_b=True)
     smooth = linalg.matmul(directions[..., -rank:], ballast)
-    bases = linalg.orthonormalise(linalg.matmul(mixture, flat, add=smooth))
+    modes = linalg.orthonormalise(linalg.matmul(mixture, values, add=smooth))
+    bases = modes if subspace is None else linalg.matmul(modes, subspace)
 
     inverses = interpolators(linalg, bases, picks)
     # Columns + rows - crossings: half of the crossings comes off each of the first two.
     crossings = jnp.take_along_axis(flat, picks[:, :, None], axis=-1, mode="clip")
     excess = linalg.matmul(crossings, -0.5 * inverses, transpose_b=True)
-    along = linalg.matmul(flat, bases, transpose_b=True, add=excess)
+    along = linalg.matmul(values, modes, transpose_b=True, add=excess)
     along = along.reshape(batch, 2, fields, count, rank).mT.reshape(batch, 2, -1, count)
     halves = linalg.matmul(along, inverses[:, ::-1], transpose_b=True)
     halves = halves.reshape(batch, 2, fields, rank, rank)

@@ -27,13 +27,28 @@ class JaxLinalg:
         return product if add is None else product + add
 
     def orthonormalise(self, vectors: jax.Array) -> jax.Array:
-        def one(matrix: jax.Array) -> jax.Array:
-            return jnp.linalg.qr(matrix.mT)[0].mT
-
-        flat = vectors.reshape(-1, *vectors.shape[-2:])
-        # Batched factorisations can deadlock the CPU's thread pool, so there they take turns.
-        result = jax.lax.platform_dependent(flat, cpu=lambda a: jax.lax.map(one, a), default=one)
-        return result.reshape(vectors.shape)
+        return jax.lax.platform_dependent(vectors, cpu=by_reflections, default=by_cholesky)
 
     def solve_positive(self, matrix: jax.Array, right: jax.Array) -> jax.Array:
         return jax.scipy.linalg.cho_solve((jnp.linalg.cholesky(matrix), True), right)
+
+
+def by_reflections(vectors: jax.Array) -> jax.Array:
+    """Householder QR, one matrix at a time: batched ones can deadlock the CPU's thread pool."""
+    flat = vectors.reshape(-1, *vectors.shape[-2:])
+    return jax.lax.map(lambda matrix: jnp.linalg.qr(matrix.T)[0].T, flat).reshape(vectors.shape)
+
+
+def by_cholesky(vectors: jax.Array) -> jax.Array:
+    """Shifted Cholesky QR, for GPUs, whose Householder QR of tall matrices is not batched.
+
+    The shift keeps an ill-conditioned Gram matrix positive. Each shifted pass divides the condition
+    number by about 1/sqrt(shift), and the last pass makes the rows orthonormal to rounding.
+    """
+    rank, rounding = vectors.shape[-2], float(jnp.finfo(vectors.dtype).eps)
+    identity = jnp.eye(rank, dtype=vectors.dtype)
+    for shift in (20 * rank * rounding, 20 * rank * rounding, 0.0):
+        gram = jnp.matmul(vectors, vectors.mT, precision="highest")
+        lower = jnp.linalg.cholesky(gram * (1 + shift * identity))
+        vectors = jax.lax.linalg.triangular_solve(lower, vectors, left_side=True, lower=True)
+    return vectors

@@ -2,15 +2,44 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from ttsphere.equations.advection import Advection
-from ttsphere.scheme.problem import Discretisation, Problem
+from ttsphere.scheme.problem import SURVEY_SIZE, Discretisation, Problem
+from ttsphere.sphere.grid import Grid
 
 # The ranks that an adaptive run moves between. Each is compiled once.
-CAPACITIES = (8, 12, 16, 20, 24, 32, 40, 48, 64, 80, 96, 128, 160, 192, 256, 384, 512, 768, 1024)
+CAPACITIES = (
+    8,
+    12,
+    16,
+    20,
+    24,
+    28,
+    32,
+    40,
+    48,
+    56,
+    64,
+    80,
+    96,
+    128,
+    160,
+    192,
+    256,
+    384,
+    512,
+    768,
+    1024,
+)
 # A run shrinks only if it could then grow by this many modes without changing rank again.
 HEADROOM = 2
 # Steps between chances to shrink.
 SHRINK_EVERY = 32
+# A start whose `roughness` is below this gets the tightest default tolerance.
+SMOOTH_START = 2.0
+# Tolerances below these chase the arithmetic's own noise.
+SMALLEST_DEFAULT = {"float64": 1e-12, "float32": 1e-5}
 
 
 def spare_modes(rank: int) -> int:
@@ -30,7 +59,7 @@ class RankPolicy:
     rank: int | None = None  # a fixed rank instead
 
     def capacities(self, size: int) -> list[int]:
-        """The ranks open to a run whose tiles have this size."""
+        """The ranks open to a run whose factors lie in a space of this size."""
         if self.rank:
             return [min(self.rank, size)]
         top = min(self.max_rank or size, size, CAPACITIES[-1])
@@ -47,5 +76,22 @@ class RankPolicy:
         return max(smaller, default=0), rank - spare_modes(rank) if rank < ranks[-1] else rank
 
 
+def roughness(problem: Problem) -> float:
+    """The rms third derivative of the scaled start, in radians, as a fixed coarse grid sees it."""
+    grid, count = Grid(SURVEY_SIZE // 2), problem.equation.variables
+    scaled = (
+        problem.survey(grid)[:count] / np.array(problem.equation.scales)[:count, None, None, None]
+    )
+    squares = [np.sum(np.diff(scaled, 3, axis=axis) ** 2, axis=0).mean() for axis in (2, 3)]
+    return float(np.sqrt(sum(squares)) / grid.spacing**3)
+
+
 def default_tolerance(problem: Problem, discretisation: Discretisation) -> float:
-    return (0.3 if isinstance(problem.equation, Advection) else 0.03) / discretisation.grid.n**2
+    """Follows the scheme's own error, which falls as 1/N^2 and grows with the start's roughness."""
+    if isinstance(problem.equation, Advection):
+        constant = 0.3
+    else:
+        constant = 0.03 * float(np.clip(roughness(problem) / SMOOTH_START, 1, 10))
+    if discretisation.reconstruction.name != "plr":
+        constant /= 4
+    return max(constant / discretisation.grid.n**2, SMALLEST_DEFAULT[discretisation.precision])

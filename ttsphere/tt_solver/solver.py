@@ -22,6 +22,7 @@ from ttsphere.tt import TensorTrain, fibres
 from ttsphere.tt.factorise import single_threaded
 from ttsphere.tt.factors import Factors, tails
 from ttsphere.tt_solver import step as stepping
+from ttsphere.tt_solver.long_steps import unresolved
 from ttsphere.tt_solver.policy import SHRINK_EVERY, RankPolicy, fibre_count, spare_modes
 from ttsphere.tt_solver.snapshot import TTSnapshot, tile_sums, tile_trains
 from ttsphere.tt_solver.start import area_factors, stacked, tile_train
@@ -62,14 +63,16 @@ class TTSolver(ShardedSolver[TTState]):
     ) -> None:
         super().__init__(problem, discretisation)
         self.policy, self.size = policy, discretisation.grid.tile_size
+        # The most modes that a tile can have.
+        self._space = min(self.size, (discretisation.degree or self.size) + 1)
         self.peak_rank = 0
         rounding = float(np.finfo(discretisation.precision).eps)
         self._ballast = self.size * max(min(1e-9, 1e-3 * policy.tol), 4 * rounding)
 
     def _cross(self, wanted: slice, rms: float, max_rank: int) -> list[TensorTrain]:
         grid = self.discretisation.grid
-        if self.policy.rank:  # the tolerance only advises such a run
-            rms = 0.0 if self.policy.rank >= self.size else min(rms, self._ballast / self.size)
+        if self.policy.rank and self.policy.rank >= self.size:
+            rms = 0.0  # such a run is the dense one, to rounding
         tiles = range(grid.tile_count)
         return [tile_train(self.problem, grid, tile, wanted, rms, max_rank) for tile in tiles]
 
@@ -82,10 +85,8 @@ class TTSolver(ShardedSolver[TTState]):
         equation = self.problem.equation
         if len(equation.scales) == equation.variables:
             return []
-        grid, limit = self.discretisation.grid, min(FIXED_RANK_LIMIT, self.size)
-        rms = 0.0 if self.policy.rank and self.policy.rank >= self.size else 0.3 * self.policy.tol
-        wanted, tiles = slice(equation.variables, None), range(grid.tile_count)
-        trains = [tile_train(self.problem, grid, tile, wanted, rms, limit) for tile in tiles]
+        limit = min(FIXED_RANK_LIMIT, self.size)
+        trains = self._cross(slice(equation.variables, None), 0.3 * self.policy.tol, limit)
         rank = max(max(train.ranks) for train in trains)
         if rank >= self.size:
             self._note("the bed or the given wind is not compressible: its rank fills the tile")
@@ -112,17 +113,20 @@ class TTSolver(ShardedSolver[TTState]):
     def start(self) -> TTState:
         check_start(self.problem, self.discretisation.grid)
         _ = self.tables  # set-up, which is no part of the first step's time
+        rms = START_MARGIN * self.policy.tol
+        if self.policy.rank:  # the tolerance only advises such a run
+            rms = min(rms, self._ballast / self.size)
         variables, top = (
             slice(self.problem.equation.variables),
-            self.policy.capacities(self.size)[-1],
+            self.policy.capacities(self._space)[-1],
         )
-        return self.from_trains(self._cross(variables, START_MARGIN * self.policy.tol, top), 0)
+        return self.from_trains(self._cross(variables, rms, top), 0)
 
     def from_trains(self, trains: list[TensorTrain], step: int) -> TTState:
         """The state that holds these scaled trains, one a tile, at the rank that they need."""
         allowed = self.policy.tol * self.size
         needed = max(max(train.round(0.0, atol=allowed).ranks) for train in trains)
-        self._report_need(needed, rank := self.policy.capacity_for(needed, self.size))
+        self._report_need(needed, rank := self.policy.capacity_for(needed, self._space))
         return self._at_rank(trains, rank, None, step)
 
     def _at_rank(
@@ -155,7 +159,7 @@ class TTSolver(ShardedSolver[TTState]):
     def _report_need(self, needed: int, rank: int) -> None:
         if (
             needed > rank - spare_modes(rank)
-            and rank == self.policy.capacities(self.size)[-1] < self.size
+            and rank == self.policy.capacities(self._space)[-1] < self._space
         ):
             name = "the fixed rank" if self.policy.rank else "the rank cap"
             self._note(
@@ -194,7 +198,7 @@ class TTSolver(ShardedSolver[TTState]):
         stop = int(state.step) + steps
         while int(state.step) < stop:
             rank = state.core.shape[-1]
-            shrink_below, grow_above = map(np.int64, self.policy.limits(rank, self.size))
+            shrink_below, grow_above = map(np.int64, self.policy.limits(rank, self._space))
             allowed = np.float64(self.policy.tol * self.size)
             arguments = (
                 self.tables,
@@ -210,10 +214,19 @@ class TTSolver(ShardedSolver[TTState]):
                 needed < shrink_below and int(state.step) % SHRINK_EVERY == 0
             ):
                 state = self._resized(state, needed)
+        self._check_degree(state)
         return state, False
 
+    def _check_degree(self, state: TTState) -> None:
+        degree, allowed = self._space - 1, self.policy.tol * self.size
+        if self._space < self.size and unresolved(self._on_host(state), degree) > allowed:
+            self._note(
+                f"the degree of {degree} bites: the flow has finer scales, so the tolerance "
+                f"{self.policy.tol:.2g} is not assured; raise --degree, or drop it"
+            )
+
     def _resized(self, state: TTState, needed: int) -> TTState:
-        grid, rank = self.discretisation.grid, self.policy.capacity_for(needed, self.size)
+        grid, rank = self.discretisation.grid, self.policy.capacity_for(needed, self._space)
         if memory_needed(self.problem.equation, grid, rank) > psutil.virtual_memory().total:
             raise RunFailed(
                 f"step {int(state.step) + 1}: the tolerance needs rank {rank}, which does not fit "

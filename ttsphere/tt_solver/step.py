@@ -22,6 +22,7 @@ from ttsphere.tt import fibres
 from ttsphere.tt.factors import Factors, smooth_modes
 from ttsphere.tt.linalg import JaxLinalg, Linalg
 from ttsphere.tt_solver.kernel import Windows, advance_fibres
+from ttsphere.tt_solver.sources import supplied
 
 # Steps between choices of the fibres.
 RESAMPLE_EVERY = 4
@@ -60,6 +61,14 @@ class TTTables(NamedTuple):
 
 def linalg_for(layout: Layout) -> Linalg:
     return NativeLinalg(layout.threads) if layout.threads else JaxLinalg()
+
+
+def polynomials(layout: Layout) -> jax.Array | None:
+    """What the factors are made of, in a run that limits their degree."""
+    setup, size = layout.discretisation, layout.discretisation.grid.tile_size
+    if setup.degree is None or setup.degree + 1 >= size:
+        return None
+    return jnp.asarray(smooth_modes(setup.degree + 1, size), setup.precision)
 
 
 @jax.named_scope("halo")
@@ -151,6 +160,7 @@ def step(layout: Layout, tables: TTTables, state: TTState) -> TTState:
     """A step on the state's own fibres, at its own rank."""
     stencil, linalg, picks = layout.stencil, linalg_for(layout), state.picks
     ballast = tables.ballast * smooth_modes(*state.bases.shape[-2:]).astype(state.bases.dtype)
+    subspace = polynomials(layout)
     start = fibres.sample(linalg, state.factors, picks)
     fixed_windows = [_windows(linalg, train, picks, stencil.halo) for train in tables.fixed]
     on_fibres = partial(advance_fibres, threads=layout.threads) if layout.threads else _plain_stage
@@ -162,8 +172,11 @@ def step(layout: Layout, tables: TTTables, state: TTState) -> TTState:
         groups = [_windows(linalg, train, picks, stencil.halo), *fixed_windows]
         values = on_fibres(stencil, groups, picks, start, tables.metric, scalars)
         inflow = _inflow(stencil, [train, *tables.fixed], tables.metric, scalars)
+        groups_now = [factors, *(one.factors for one in tables.fixed)]
+        geometry = picks, tables.metric, tables.areas
+        inflow += supplied(linalg, stencil.equation, groups_now, *geometry, scalars)
         mass = state.mass + scalars[0] * (mass - state.mass + scalars[1] * inflow)
-        return *fibres.refit(linalg, factors, interpolators, values, picks, ballast), mass
+        return *fibres.refit(linalg, factors, interpolators, values, picks, ballast, subspace), mass
 
     first = state.factors, fibres.interpolators(linalg, state.bases, picks), state.mass
     (bases, core), _, mass = ssp_rk3(advance, first)
