@@ -84,6 +84,7 @@ def test_files_as_people_save_them(load, content):
         ("latlon: fine", "720x360"),
         ("planet: mars", "is a section"),
         ("n: 16\n\tdays: 1", "line 2"),
+        ("n:\xa016\ndays: 1", "no-break spaces"),
         ("n = 16", "holds no options"),
         ("", "holds no options"),
         ("version: 2", "upgrade"),

@@ -68,6 +68,23 @@ def test_half_a_record_is_invisible_and_is_replaced_on_resuming(tmp_path, kind, 
     assert steps_in(path) == [0, 1, 7]
 
 
+def test_a_kill_while_a_store_is_rewound_shows_no_hole(tmp_path, monkeypatch):
+    stream = ZarrStream(tmp_path / "a.zarr", LAYOUT, {})
+    stream.create()
+    for step in (0, 1):
+        append(stream, step)
+    resize = stream._resize
+
+    def resize_and_die(records):
+        resize(records)
+        raise SystemExit
+
+    monkeypatch.setattr(stream, "_resize", resize_and_die)
+    with pytest.raises(SystemExit):
+        stream.rewind(1)
+    assert steps_in(stream.path) == [0]
+
+
 def test_a_full_disk_leaves_the_earlier_records(tmp_path):
     stream = NetcdfStream(tmp_path / "a.nc", LAYOUT, {})
     stream.create()
@@ -90,7 +107,7 @@ def test_a_table_holds_whole_rows_only(tmp_path):
 
 @pytest.fixture
 def checkpoints(tmp_path):
-    checkpoints = Checkpoints(tmp_path / "checkpoints")
+    checkpoints = Checkpoints(tmp_path / "é 100%25 #1?" )
     for step in (1, 2, 3):
         checkpoints.save(checkpoint_at(step))
     return checkpoints
@@ -124,8 +141,10 @@ def test_a_damaged_checkpoint_is_named_and_passed_over(checkpoints, damage):
         checkpoints.latest(notes.append)
 
 
+# TensorStore's other writes report back after Orbax has closed their event loop.
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 def test_a_full_disk_leaves_the_earlier_checkpoints(checkpoints):
     with pytest.raises(OSError, match="step-0000000004"), files_limited_to(5000):
         checkpoints.save(checkpoint_at(4))
     assert checkpoints.latest(pytest.fail).step == 3
-    assert len(list(checkpoints.directory.iterdir())) == 2
+    assert checkpoints.steps() == [3, 2]

@@ -29,7 +29,7 @@ class Checkpoints:
     """One process writes, from whole arrays. Any process may read."""
 
     def __init__(self, directory: Path) -> None:
-        self.directory = directory.absolute()
+        self.directory = directory.resolve()
 
     def steps(self) -> list[int]:
         """The steps of the finished checkpoints, latest first."""

@@ -12,6 +12,7 @@ from ttsphere.simulation.config import Config, canonical, make_config
 
 FORMAT_VERSION = 1
 LARGEST_FILE = 100_000  # bytes
+NO_BREAK_SPACE = "\N{NO-BREAK SPACE}".encode()
 NOTHING = ("", "~", "null")
 
 Source = Config | Mapping[str, Any] | str | os.PathLike[str] | None
@@ -42,9 +43,10 @@ def _read(path: Path) -> dict[str, Any]:
         raise InputError(f"cannot read the configuration {path}: {error.strerror}") from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise InputError(
-            f"{path}, line {line}: {error.problem}; write `key: value`, indented with spaces"
-        ) from None
+        remedy = "write `key: value`, indented with spaces"
+        if NO_BREAK_SPACE in content:
+            remedy = "the file has no-break spaces, as pasted text may; retype them"
+        raise InputError(f"{path}, line {line}: {error.problem}; {remedy}") from None
     except (yaml.YAMLError, RecursionError):
         raise InputError(f"{path} is not YAML text; save it as UTF-8") from None
     if not isinstance(root, yaml.MappingNode):

@@ -4,6 +4,7 @@ Readers go by the consolidated metadata, one file that is replaced after a time 
 needs format 2: in format 3 consolidation is not yet part of the specification.
 """
 
+import json
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,7 +12,7 @@ from typing import Any
 
 import zarr
 
-from ttsphere.simulation.files import PARTIAL, flush, too_short
+from ttsphere.simulation.files import PARTIAL, flush, too_short, write_json
 from ttsphere.simulation.layout import CLOCK, Band, Layout, band_height, band_index
 
 CLOCK_CHUNK = 1024
@@ -66,8 +67,15 @@ class ZarrStream:
             raise too_short(self.path)
 
     def rewind(self, records: int) -> None:
+        self._publish(records)  # first, because shrinking deletes chunks that readers still count
         self._resize(records)
-        zarr.consolidate_metadata(self.path, zarr_format=2)
+
+    def _publish(self, records: int) -> None:
+        path = self.path / ".zmetadata"
+        consolidated = json.loads(path.read_bytes())
+        for name in self.arrays:
+            consolidated["metadata"][f"{name}/.zarray"]["shape"][0] = records
+        write_json(path, consolidated)
         self.records = records
 
     def _resize(self, records: int) -> None:
@@ -83,7 +91,7 @@ class ZarrStream:
     def commit(self, clock: Mapping[str, float]) -> None:
         for name, value in clock.items():
             self.arrays[name][self.records] = value
-        self.rewind(self.records + 1)
+        self._publish(self.records + 1)
 
     def flush(self) -> None:
         latest = self.flushed_at
