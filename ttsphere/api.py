@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ttsphere.equations.forced import Tendency
 from ttsphere.errors import InputError, RunFailed
 from ttsphere.scheme.problem import Problem
 from ttsphere.simulation import launch
@@ -71,6 +72,7 @@ def run(
     config: Source = None,
     *,
     problem: Problem | None = None,
+    tendency: Tendency | None = None,
     callbacks: Sequence[Callback] = (),
     progress: bool = True,
     **options: Any,
@@ -79,27 +81,30 @@ def run(
 
     `problem` stands in for a case: see `ttsphere.cases.from_functions`. Each callback is given a
     Frame at every output time. Raises InputError before any work, and RunFailed during it.
+    `tendency(fields, place, seconds)` adds rates of your own: see docs/tendencies.md.
     Ctrl-C saves a checkpoint, and then raises KeyboardInterrupt.
     """
-    return _start("run", load_config(config, **options), problem, callbacks, progress)
+    return _start("run", load_config(config, **options), problem, tendency, callbacks, progress)
 
 
 def compare(
     config: Source = None,
     *,
     problem: Problem | None = None,
+    tendency: Tendency | None = None,
     callbacks: Sequence[Callback] = (),
     progress: bool = True,
     **options: Any,
 ) -> Result:
     """Run TT and dense in lockstep from one start. The arguments are those of `run`."""
-    return _start("compare", load_config(config, **options), problem, callbacks, progress)
+    return _start("compare", load_config(config, **options), problem, tendency, callbacks, progress)
 
 
 def resume(
     directory: str | os.PathLike[str],
     *,
     problem: Problem | None = None,
+    tendency: Tendency | None = None,
     callbacks: Sequence[Callback] = (),
     progress: bool = True,
     **options: Any,
@@ -107,21 +112,23 @@ def resume(
     """Continue a run or a comparison. `days` or `steps` is the new total.
 
     `devices`, `device_type` and `checkpoint_every` may change too. A run that began from a
-    `problem` needs it again.
+    `problem`, or with a `tendency`, needs it again.
     """
     config = stored_config(Path(directory), options)
     with ExitStack() as locks, _one_blas_thread():
-        return _finish(launch.take_up(Path(directory), config, problem, locks, progress, callbacks))
+        arguments = config, problem, tendency, locks, progress, callbacks
+        return _finish(launch.take_up(Path(directory), *arguments))
 
 
 def _start(
     command: Command,
     config: Config,
     problem: Problem | None,
+    tendency: Tendency | None,
     callbacks: Sequence[Callback],
     progress: bool,
 ) -> Result:
-    plan = make_plan(command, config, problem)
+    plan = make_plan(command, config, problem, tendency)
     with ExitStack() as locks, _one_blas_thread():
         return _finish(launch.begin(plan, locks, progress, callbacks))
 

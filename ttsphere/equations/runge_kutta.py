@@ -3,6 +3,9 @@
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
+import jax
+import numpy as np
+
 State = TypeVar("State")
 
 
@@ -19,8 +22,14 @@ class Stage(NamedTuple):
 STAGES = (Stage(1.0, 0.0), Stage(1 / 4, 1.0), Stage(2 / 3, 0.5))
 
 
-def ssp_rk3(advance: Callable[[State, Stage], State], start: State) -> State:
-    """One step. `advance` makes one stage from the last, and rounds it if it is compressed."""
+def ssp_rk3(advance: Callable[[State, Stage], State], start: State, loop: bool = False) -> State:
+    """One step. `advance` makes one stage from the last, and rounds it if it is compressed.
+
+    With `loop`, a stage is compiled once and not three times, and a gradient keeps only its input.
+    """
+    if loop:
+        one = jax.checkpoint(lambda now, stage: (advance(now, stage), None), prevent_cse=False)
+        return jax.lax.scan(one, start, Stage(*np.array(STAGES).T))[0]
     current = start
     for stage in STAGES:
         current = advance(current, stage)

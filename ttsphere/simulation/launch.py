@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ttsphere.equations.forced import Tendency
 from ttsphere.errors import InputError
 from ttsphere.scheme.problem import Problem
 from ttsphere.simulation import directory as directories
@@ -20,6 +21,7 @@ from ttsphere.simulation.plan import Plan, make_plan
 from ttsphere.simulation.processes import is_leader, on_leader
 from ttsphere.simulation.progress import Progress
 from ttsphere.simulation.schedule import DAY
+from ttsphere.simulation.tendencies import check_same_tendency, tendency_fingerprint
 
 
 def begin(plan: Plan, locks: ExitStack, show_bar: bool, callbacks: Sequence[Callback]) -> Loop:
@@ -60,6 +62,7 @@ def take_up(
     directory: Path,
     config: Config,
     problem: Problem | None,
+    tendency: Tendency | None,
     locks: ExitStack,
     show_bar: bool,
     callbacks: Sequence[Callback],
@@ -72,13 +75,14 @@ def take_up(
             f"{directory} began from a Python problem; continue it with "
             "ttsphere.resume(directory, problem=...)"
         )
-    plan = make_plan(manifest["command"], config, problem)
+    plan = make_plan(manifest["command"], config, problem, tendency)
     before, now = manifest["fingerprint"], plan.model.fingerprint()
     if len(before) != len(now) or not np.allclose(before, now, rtol=1e-9, atol=1e-9):
         raise InputError(
             f"{config.init or 'the problem'} no longer gives the start that {directory} began "
             "from; put the original back, or start a new run"
         )
+    check_same_tendency(plan.model, manifest.get("tendency", []), directory)
     on_leader(plan.check_size)
     progress = _progress(show_bar)
     checkpoint = _latest_checkpoint(directory, plan.notes.append)
@@ -130,6 +134,7 @@ def _write_manifest(plan: Plan, directory: Path) -> None:
         "command": plan.command,
         "configuration": plan.config.model_dump(mode="json"),
         "fingerprint": [float(number) for number in plan.model.fingerprint()],
+        "tendency": tendency_fingerprint(plan.model),
     }
     with directories.writing_to(directory):
         write_json(directory / directories.MANIFEST, manifest)

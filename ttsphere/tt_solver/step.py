@@ -179,7 +179,7 @@ def step(layout: Layout, tables: TTTables, state: TTState) -> TTState:
         return *fibres.refit(linalg, factors, interpolators, values, picks, ballast, subspace), mass
 
     first = state.factors, fibres.interpolators(linalg, state.bases, picks), state.mass
-    (bases, core), _, mass = ssp_rk3(advance, first)
+    (bases, core), _, mass = ssp_rk3(advance, first, loop=not layout.threads)
     areas = fibres.weights_on_core(linalg, bases, tables.areas)
     kept = np.array(stencil.equation.conserved)
     core = core.at[:, kept].set(fibres.with_sum(core[:, kept], areas[:, None], mass))

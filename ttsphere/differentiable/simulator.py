@@ -1,0 +1,245 @@
+"""A whole run as one JAX function."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import cached_property, partial
+from numbers import Real
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ttsphere.differentiable import checks
+from ttsphere.differentiable.backends import Compressed, Dense
+from ttsphere.differentiable.rollout import cut, roll_out
+from ttsphere.equations import named
+from ttsphere.equations.forced import with_tendency
+from ttsphere.equations.named import Moving, Named, Place
+from ttsphere.equations.shallow_water import ShallowWater
+from ttsphere.errors import InputError
+from ttsphere.fv_reference.solver import DenseSolver
+from ttsphere.scheme.problem import Problem
+from ttsphere.simulation.config_file import Source, load_config
+from ttsphere.simulation.plan import make_plan
+from ttsphere.sphere.grid import FACES, to_lon_lat
+from ttsphere.tt_solver.solver import TTSolver
+
+# At the solver's own floor, of 1e-9, the weakest modes trade places at the slightest nudge, and the
+# exact derivative is then mostly noise. docs/gradients.md has the measurements.
+FLOOR = 1e-3
+
+
+class Trajectory(NamedTuple):
+    fields: Named  # in SI units, each shaped (time, face, row, column), or (time, ...) with `at`
+    picks: jax.Array | None  # the rows and columns that each step of a TT run sampled
+
+
+class Simulator:
+    """A dense or fixed-rank TT run, through which `jax.grad`, `jvp`, `vmap` and `jit` work.
+
+    It takes the configuration, options and `problem` of `ttsphere.run`, and writes no files.
+    `tendency(fields, place, seconds)` gives the rates, per second, that are added in one cell.
+    In TT, a mode whose scaled rms is under `floor` gives way to a smooth one.
+    """
+
+    def __init__(
+        self,
+        config: Source = None,
+        *,
+        problem: Problem | None = None,
+        tendency: Callable[..., Mapping[str, Any]] | None = None,
+        floor: float = FLOOR,
+        **options: Any,
+    ) -> None:
+        settings = load_config(config, **options).changed(kernels="jax", no_fields=True)
+        if settings.backend != "dense" and not (settings.backend == "tt" and settings.rank):
+            raise InputError(
+                "a rank that adapts cannot be differentiated; give a fixed one, such as rank=12, "
+                "or backend='dense'"
+            )
+        if not (isinstance(floor, Real) and 0 <= floor < 1):
+            raise InputError(f"floor is {floor!r}; give a number from 0 to 1, such as {FLOOR}")
+        plan = make_plan("run", settings, problem)
+        solver: Any = plan.model.solver(settings.backend, plan.config, plan.mesh)
+        if type(solver) not in (DenseSolver, TTSolver):
+            raise InputError("a Simulator runs undamped advection or shallow water on the sphere")
+        if solver.discretisation.precision != "float64":
+            raise InputError("a Simulator computes in float64; leave out precision")
+        if not plan.schedule.steps:
+            raise InputError("a Simulator needs at least one step; give a longer run")
+        plan.check_size()
+        self._backend = Dense(solver) if settings.backend == "dense" else Compressed(solver, floor)
+        self._equation: Moving = solver.problem.equation
+        self._grid, self._tendency = solver.discretisation.grid, tendency
+        self._blocks = cut(plan.schedule)
+        self._compiled = jax.jit(self._run)
+
+        self.dt: float = plan.schedule.dt
+        self.steps: int = plan.schedule.steps
+        self.seconds = np.array([plan.schedule.seconds(s) for s in (0, *self._blocks.outputs)])
+        self.notes: list[str] = [*plan.notes, *solver.notes]
+
+    @cached_property
+    def _points(self) -> np.ndarray:
+        return np.stack([self._grid.points(face) for face in range(FACES)], axis=1)
+
+    @property
+    def lons(self) -> np.ndarray:
+        """Of the cells' centres, in degrees, shaped (face, row, column)."""
+        return np.degrees(to_lon_lat(self._points)[0])
+
+    @property
+    def lats(self) -> np.ndarray:
+        return np.degrees(to_lon_lat(self._points)[1])
+
+    @property
+    def area(self) -> np.ndarray:
+        """Of each cell, in square metres."""
+        return np.tile(self._grid.areas() * self._equation.planet.radius**2, (FACES, 1, 1))
+
+    @property
+    def start(self) -> dict[str, np.ndarray]:
+        """The problem's own start in SI units, with its bed or its given wind."""
+        return dict(self._start)
+
+    @cached_property
+    def _start(self) -> dict[str, np.ndarray]:
+        equation = self._equation
+        fields = self._backend.solver.problem.initial(self._points)
+        scaled = [field / scale for field, scale in zip(fields, equation.scales, strict=True)]
+        with jax.enable_x64(True), jax.ensure_compile_time_eval():
+            found = named.to_named(equation, scaled, Place(*self._points))
+        return {name: np.asarray(found[name]) for name in self._names}
+
+    @property
+    def _names(self) -> list[str]:
+        return named.evolving_names(self._equation) + named.fixed_names(self._equation)
+
+    def __call__(
+        self,
+        start: Mapping[str, Any] | None = None,
+        *,
+        parameters: Any = None,
+        gravity: Any = None,
+        rotation: Any = None,
+        picks: jax.Array | None = None,
+        at: Any = None,
+    ) -> Trajectory:
+        """The fields at each of `self.seconds`.
+
+        `start` replaces any of the fields in `self.start`. `parameters`, a pytree, becomes the
+        tendency's fourth argument. `picks`, from an earlier TT run, holds the sampled rows and
+        columns fixed. `at` is (faces, rows, columns): only those cells are returned.
+        """
+        planet = {"gravity": gravity, "rotation": rotation}
+        planet = {name: value for name, value in planet.items() if value is not None}
+        checks.check_float64(start=start, parameters=parameters, **planet)
+        self._check_options(parameters, planet, picks)
+        given: Named = {}
+        changes_fixed = None
+        if start is not None:
+            checks.check_start(start, self._names, self._grid.n)
+            given = {name: jnp.asarray(one, float) for name, one in (self._start | {**start}).items()}
+            # A pytree's structure is static, so this can steer what is traced.
+            changes_fixed = () if start.keys() & named.fixed_names(self._equation) else None
+        cells = None if at is None else self._located(*checks.checked_cells(at, self._grid.n))
+        points = self._points if given or cells is None else None
+        return self._compiled(
+            self._backend.tables, self._backend.own_start, given, changes_fixed, parameters, planet, picks, cells, points
+        )
+
+    def _check_options(self, parameters: Any, planet: Named, picks: Any) -> None:
+        if parameters is not None and self._tendency is None:
+            raise InputError("parameters go to a tendency; give the Simulator one")
+        for name, value in planet.items():
+            if not isinstance(self._equation, ShallowWater):
+                raise InputError(f"{name} has no effect on advection; leave it out")
+            if np.shape(value):
+                raise InputError(f"{name} must be one number; use jax.vmap for several")
+        if picks is not None:
+            if isinstance(self._backend, Dense):
+                raise InputError("a dense run samples nothing; leave out picks")
+            shape = (self.steps, *self._backend.own_start.picks.shape)
+            if np.shape(picks) != shape or picks.dtype != np.int32:
+                raise InputError(
+                    "these picks are from another kind of run; give the .picks of a run with the "
+                    "same steps, tiles and rank"
+                )
+
+    def _located(self, faces: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> tuple:
+        """The cells' tiles, rows and columns within them, and their unit vectors."""
+        grid, count = self._grid, self._grid.tiles_per_edge
+        (down, row), (across, column) = (np.divmod(i, grid.tile_size) for i in (rows, columns))
+        points = np.choose(faces, [grid.points_at(face, rows, columns) for face in range(FACES)])
+        return ((faces * count + down) * count + across, row, column), points
+
+    def _by_tile(self, faces: jax.Array) -> jax.Array:
+        count, size = self._grid.tiles_per_edge, self._grid.tile_size
+        split = faces.reshape(FACES, count, size, count, size)
+        return split.swapaxes(2, 3).reshape(-1, size, size)
+
+    def _by_face(self, tiles: jax.Array) -> jax.Array:
+        count, size = self._grid.tiles_per_edge, self._grid.tile_size
+        split = tiles.reshape(FACES, count, count, size, size)
+        return split.swapaxes(2, 3).reshape(FACES, self._grid.n, self._grid.n)
+
+    def _run(
+        self,
+        tables: Any,
+        own_start: Any,
+        start: Named,
+        changes_fixed: tuple | None,
+        parameters: Any,
+        planet: Named,
+        picks: jax.Array | None,
+        cells: tuple | None,
+        points: jax.Array,
+    ) -> Trajectory:
+        equation = replace(self._equation, planet=replace(self._equation.planet, **planet))
+        if tendency := self._tendency:
+            extra = () if parameters is None else (parameters,)
+            equation = with_tendency(equation, lambda *cell: tendency(*cell, *extra))
+        variables = fixed = None
+        if start:
+            scaled = named.from_named(equation, start, Place(*points))
+            tiles = [self._by_tile(jnp.broadcast_to(field, points.shape[1:])) for field in scaled]
+            variables, rest = jnp.split(jnp.stack(tiles, axis=1), [equation.variables], axis=1)
+            fixed = None if changes_fixed is None else rest
+
+        base = self._backend.solver.layout
+        layout = replace(base, stencil=replace(base.stencil, equation=equation))
+        arguments = tables, own_start, variables, fixed, _swapped(picks)
+        # One array stands for all the results, each of which is split by tile.
+        run = layout.sharded(partial(self._on_tiles, layout), arguments, np.empty(1))
+        history, fixed_groups, sampled = run(*arguments)
+
+        def fields_at(stored: Any) -> Named:
+            index, place = cells or (None, points)
+            groups = [stored, *fixed_groups]
+            values = [field for group in groups for field in self._backend.values(group, index)]
+            values = values if cells else [self._by_face(field) for field in values]
+            return named.to_named(equation, values, Place(*place))
+
+        return Trajectory(jax.vmap(fields_at, in_axes=1)(history), _swapped(sampled))
+
+    def _on_tiles(
+        self, layout: Any, tables: Any, state: Any, variables: Any, fixed: Any, picks: Any
+    ) -> tuple:
+        backend, equation = self._backend, layout.stencil.equation
+        if fixed is not None:
+            tables = backend.with_fixed(layout, tables, fixed)
+        if variables is None:
+            ratios = jnp.array(self._equation.scales) / jnp.array(equation.scales)
+            state = backend.rescaled(state, ratios[: equation.variables])
+        else:
+            state = backend.holding(layout, tables, state, variables)
+        step, devices = partial(backend.step, layout, tables), layout.discretisation.mesh.size
+        states, sampled = roll_out(step, state, _swapped(picks), self._blocks, devices)
+        fixed_groups = [group[0] for group in tables.fixed]
+        return _swapped(backend.stored(states)), fixed_groups, _swapped(sampled)
+
+
+def _swapped(tree: Any) -> Any:
+    """Between time first, as in a loop, and tile first, as between devices."""
+    return jax.tree.map(lambda leaf: leaf.swapaxes(0, 1), tree)
