@@ -115,11 +115,12 @@ def test_orography_is_averaged_and_never_overshoots(analysis, start, relief):
 
 def test_ground_above_the_surface_is_refused(analysis, start, relief):
     with pytest.raises(InputError, match="depth is not positive.*--level 200"):
-        start(analysis(), orography=relief(6000))
+        start(analysis(), orography=relief(6000), level=500)
+    assert "took 200 hPa" in start(analysis(), orography=relief(6000))[1]
 
 
 def test_a_plateau_whose_rim_would_run_dry_is_blunted_and_runs(analysis, relief, tmp_path):
-    analysis(wave=0).to_netcdf(tmp_path / "a.nc")
+    analysis(wave=0, levels=[500]).to_netcdf(tmp_path / "a.nc")
     options = {"init": tmp_path / "a.nc", "orography": relief(4700), "out": tmp_path / "run"}
     summary = ttsphere.run(n=12, steps=5, backend="dense", devices=1, **options).summary
     assert summary["status"] == "completed"

@@ -78,7 +78,8 @@ def test_trains_are_saved_and_exported(cli):
 
 def test_a_run_is_followed_through_its_own_output(cli):
     cli(
-        "run --case williamson6 --backend dense --n 16 --days 1 --output-every 12 --devices 1 --out r"
+        "run --case williamson6 --backend dense --n 16 --days 1 --output-every 12 --out r"
+        " --devices 1"
     )
     for path in ("r/fields.nc", "r"):
         (field,) = json.loads(cli(f"compress {path} --var height --tol 1e-4 --json").stdout)[

@@ -2,14 +2,24 @@
 
 from dataclasses import dataclass
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
 from ttsphere.errors import InputError
 from ttsphere.readers import Slice, Source, Variable, quantities
+from ttsphere.readers.axes import DEFAULT_LEVEL
 from ttsphere.readers.variable import Position
 
 WINDS = ("eastward wind", "northward wind")
+
+
+class Wish(NamedTuple):
+    """The level and time that the user asked for, if any."""
+
+    level: float | None = None
+    time: int | str | None = None
+    default_level: float = DEFAULT_LEVEL
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,8 +31,8 @@ class Pick:
     notes: list[str]
 
     @classmethod
-    def of(cls, variable: Variable, level: float | None, time: int | str | None) -> "Pick":
-        return cls(variable, *variable.choose(level, time))
+    def of(cls, variable: Variable, wish: Wish) -> "Pick":
+        return cls(variable, *variable.choose(wish.level, wish.time, None, wish.default_level))
 
     def __str__(self) -> str:
         return self.variable.describe(self.position)
@@ -40,11 +50,9 @@ class Pick:
         return self.variable.read(self.position)
 
 
-def pick_together(
-    source: Source, wanted: tuple[str, ...], level: float | None, time: int | str | None
-) -> list[Pick]:
+def pick_together(source: Source, wanted: tuple[str, ...], wish: Wish) -> list[Pick]:
     """A slice of each of the `wanted` quantities, all on one level and at one time."""
-    options = [_options(source, quantity, level, time) for quantity in wanted]
+    options = [_options(source, quantity, wish) for quantity in wanted]
     sets = [picks for picks in product(*options) if not _mixed(picks, "level")]
     if not sets:
         found = "; ".join(str(picks[0]) for picks in options)
@@ -52,7 +60,7 @@ def pick_together(
             f"the fields of {source.name} are on different levels ({found}); "
             "choose a --level that they share, or use a file that has them on one level"
         )
-    best = min(sets, key=lambda picks: abs((picks[0].pressure or np.inf) - 500))
+    best = min(sets, key=lambda picks: abs((picks[0].pressure or np.inf) - wish.default_level))
     if _mixed(best, "time"):
         raise InputError(
             f"the fields of {source.name} are at different times ({'; '.join(map(str, best))}); "
@@ -84,9 +92,9 @@ def read_height(pick: Pick, notes: list[str]) -> Slice:
 
 def pick_relief(source: Source, name: str | None) -> Pick:
     if name:
-        return Pick.of(source[name], None, None)
+        return Pick.of(source[name], Wish())
     found = quantities.candidates(source, "relief") or list(source.variables.values())
-    picks = [pick for v in found if (pick := Pick.of(v, None, None)).pressure is None]
+    picks = [pick for v in found if (pick := Pick.of(v, Wish())).pressure is None]
     if len(picks) != 1:
         raise InputError(
             f"cannot tell which field of {source.name} is the height of the ground; "
@@ -95,13 +103,11 @@ def pick_relief(source: Source, name: str | None) -> Pick:
     return picks[0]
 
 
-def _options(
-    source: Source, quantity: str, level: float | None, time: int | str | None
-) -> list[Pick]:
+def _options(source: Source, quantity: str, wish: Wish) -> list[Pick]:
     picks, errors = [], []
     for variable in quantities.candidates(source, quantity):
         try:
-            picks.append(Pick.of(variable, level, time))
+            picks.append(Pick.of(variable, wish))
         except InputError as error:
             errors.append(error)
     # Beside fields on levels, one without any is a surface field, such as the ground's own z.

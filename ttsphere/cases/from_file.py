@@ -11,6 +11,7 @@ from ttsphere.cases import adjustment
 from ttsphere.cases.file_fields import (
     WINDS,
     Pick,
+    Wish,
     pick_relief,
     pick_together,
     read_height,
@@ -30,6 +31,8 @@ __all__ = ["build"]
 
 # The finest cube on which a start is checked. Data finer than this are rare.
 _CHECK_SIZE = 384
+# In hPa: the default level when there is orography. Tibet all but reaches the usual 500 hPa.
+_LEVEL_OVER_MOUNTAINS = 200.0
 # In cells. The ground is averaged over the first of these that leaves every edge under water.
 _AVERAGING_WIDTHS = (1, 1.5, 2, 3, 4)
 # The shallowest edge must keep this share of the shallowest cell's depth.
@@ -59,8 +62,9 @@ def build(
     if tracer and orography:
         raise InputError("a tracer does not feel the ground; drop --orography or --tracer")
     start = _Start(grid, planet, smooth or 0.0)
+    wish = Wish(level, time, _LEVEL_OVER_MOUNTAINS) if orography else Wish(level, time)
     with open_source(path) as source:
-        picks = pick_together(source, WINDS if tracer else (*WINDS, "height"), level, time)
+        picks = pick_together(source, WINDS if tracer else (*WINDS, "height"), wish)
         start.notes += source.notes
         start.announce(picks, level, time)
         start.notes.append(f"winds: {picks[0]} and {picks[1]}, interpolated as a vector")
@@ -251,4 +255,4 @@ def _near(tracer: Variable, wind: Pick, time: int | str | None) -> Pick:
         time = None
     elif clock and clock.dates and clock.dates[wind.position[clock]] in times.dates:
         time = clock.dates[wind.position[clock]]
-    return Pick.of(tracer, level, time)
+    return Pick.of(tracer, Wish(level, time))

@@ -85,11 +85,11 @@ def _lines(field: dict[str, Any]) -> list[str]:
 
 
 def _start(source: "Source", level: float | None, time: str | None) -> dict[str, Any]:
-    from ttsphere.cases.file_fields import WINDS, pick_together, read_height, read_wind
+    from ttsphere.cases.file_fields import WINDS, Wish, pick_together, read_height, read_wind
     from ttsphere.readers.quantities import doubt_about_height
 
     try:
-        east, north, height = pick_together(source, (*WINDS, "height"), level, time)
+        east, north, height = pick_together(source, (*WINDS, "height"), Wish(level, time))
         read_wind(east, north, [])
         metres = read_height(height, [])
     except InputError as error:

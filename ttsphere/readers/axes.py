@@ -61,8 +61,8 @@ class Axis:
         ends = f"{self.label(0)} to {self.label(self.size - 1)}"
         return f"{ends} (index 0 to {self.size - 1})" if self.dates else ends
 
-    def default(self) -> int:
-        return int(np.abs(self.values - DEFAULT_LEVEL).argmin()) if self.units == "hPa" else 0
+    def default(self, pressure: float) -> int:
+        return int(np.abs(self.values - pressure).argmin()) if self.units == "hPa" else 0
 
     def index_of(self, wanted: float | str, owner: str) -> int:
         """A level is chosen by its value, a time by index or date, anything else by index."""

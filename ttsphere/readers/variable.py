@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ttsphere.errors import InputError
-from ttsphere.readers.axes import Axis, slice_axes
+from ttsphere.readers.axes import DEFAULT_LEVEL, Axis, slice_axes
 from ttsphere.readers.coordinates import attribute, printable
 from ttsphere.readers.formats import reading
 from ttsphere.readers.layouts import Layout, recognise
@@ -70,6 +70,7 @@ class Variable:
         level: float | None = None,
         time: int | str | None = None,
         select: Mapping[str, int] | None = None,
+        default_level: float = DEFAULT_LEVEL,
     ) -> tuple[Position, list[str]]:
         """One slice's place, and a note for each choice that was left to us.
 
@@ -81,7 +82,7 @@ class Variable:
             if (request := wanted.get(axis.name)) is not None:
                 position[axis] = axis.index_of(request, self.name)
                 continue
-            position[axis] = axis.default()
+            position[axis] = axis.default(default_level)
             if axis.size > 1:
                 notes.append(
                     f"no {axis.name} was chosen: took {axis.label(position[axis])}, "

@@ -15,7 +15,7 @@ from ttsphere.sphere.grid import FACES, FRAMES, Grid, east_north, from_lon_lat, 
 
 Function = Callable[[np.ndarray], np.ndarray]
 
-# Lines added beyond the date line and the poles. A cubic spline forgets its end conditions by a
+# Rows added beyond the poles. A cubic spline forgets its end conditions by a
 # factor 0.27 a line, so this many leave no trace of them in float64.
 _OVERLAP = 28
 # How far, in cells, a cube's points may lie from straight gnomonic lines.
@@ -46,15 +46,21 @@ class LatLonGrid:
 
     def interpolate(self, values: np.ndarray, degree: int = 3) -> Function:
         """The spline through `values` (latitude, longitude), smooth over poles and date line."""
-        lats, values = self._over_the_poles(values)
-        count = self.lons.size
-        columns = np.arange(-_OVERLAP, count + _OVERLAP + 1)
-        lons = columns * (2 * np.pi / count)
-        spline = _spline(lats, lons, values.take(columns, axis=1, mode="wrap"), degree)
+        from scipy import ndimage
+
+        lats, values = _evenly_spaced(*self._over_the_poles(values), degree)
+        if degree > 1:
+            values = ndimage.spline_filter1d(values, degree, axis=0)
+            values = ndimage.spline_filter1d(values, degree, axis=1, mode="grid-wrap")
+        per_lat, per_lon = (lats.size - 1) / np.ptp(lats), self.lons.size / (2 * np.pi)
 
         def at(points: np.ndarray) -> np.ndarray:
-            lon, lat = to_lon_lat(points)
-            return spline(np.stack([lat, (lon - self.lons[0]) % (2 * np.pi)], axis=-1))
+            lon, lat = to_lon_lat(points.reshape(3, -1))
+            index = [(lat - lats[0]) * per_lat, (lon - self.lons[0]) * per_lon]
+            found = ndimage.map_coordinates(
+                values, index, order=degree, mode="grid-wrap", prefilter=False
+            )
+            return found.reshape(points.shape[1:])
 
         return at
 
@@ -206,6 +212,18 @@ def _opposite(rows: np.ndarray) -> np.ndarray:
     spectrum = np.fft.rfft(rows)
     spectrum[:, 1::2] *= -1
     return np.fft.irfft(spectrum, rows.shape[1])
+
+
+def _evenly_spaced(
+    lats: np.ndarray, values: np.ndarray, degree: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Evenly spaced splines are several times as fast. Other rows are resampled twice as finely."""
+    if np.abs(lats - np.linspace(lats[0], lats[-1], lats.size)).max() < 1e-3 * np.diff(lats).min():
+        return lats, values
+    from scipy.interpolate import make_interp_spline
+
+    even = np.linspace(lats[0], lats[-1], 2 * lats.size)
+    return even, make_interp_spline(lats, values, k=degree)(even)
 
 
 def _spline(rows: np.ndarray, columns: np.ndarray, values: np.ndarray, degree: int) -> Function:

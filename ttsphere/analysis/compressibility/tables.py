@@ -89,7 +89,7 @@ def tables(field: FieldResult) -> Iterator[Table]:
     if guesses := field.extrapolation:
         yield Table(
             "EXTRAPOLATION, not measured: ratio on finer grids, from rank that keeps growing "
-            "to rank that grows no more. Both are too high if the finer grid needs a tighter tolerance",
+            "to rank that grows no more. Both are too high if such grids need tighter tolerances",
             ["grid", *tolerances],
             [
                 [f"{spacing:g} km"]

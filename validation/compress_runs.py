@@ -1,0 +1,83 @@
+"""Rank as runs evolve (docs/compressibility.md), and runs from analyses (docs/input-files.md).
+
+python validation/compress_runs.py evolving|analyses FOLDER
+
+FOLDER holds the third-party files that docs/compressibility.md lists.
+"""
+
+import sys
+import tempfile
+from pathlib import Path
+
+from compress_real import IMAGES, row, triple
+
+import ttsphere
+from ttsphere.analysis.style import COLOURS, new_figure, styled
+
+N = 96
+ERA, IFS, RELIEF = "eraint_uvz_jan.nc", "ifs_zuv200_analysis_1deg.grib", "etopo20.cdf"
+
+
+def evolving(folder: Path, out: Path) -> None:
+    """Dense runs, so that no rounding has shaped the fields that are measured."""
+    runs = {
+        "Williamson 2, tilted": ({"case": "williamson2"}, 5),
+        "Williamson 5": ({"case": "williamson5"}, 15),
+        "Williamson 6": ({"case": "williamson6"}, 14),
+        "Galewsky": ({"case": "galewsky"}, 6),
+        "IFS analysis": ({"init": folder / IFS}, 5),
+        "IFS analysis, orography": ({"init": folder / IFS, "orography": folder / RELIEF}, 5),
+        "Cosine bell": ({"case": "cosine-bell"}, 12),
+        "Deformation": ({"case": "deformation"}, 6),
+    }
+    figure = new_figure(10, 3.8, f"Largest rank of a face at a tolerance of 1e-3, C{N}")
+    panels = figure.subplots(1, 2, sharey=True)
+    row("Run", "Days", "Field", "Start: rank", "Ratio", "End: rank", "Ratio")
+    for colour, (label, (start, days)) in enumerate(runs.items()):
+        options = {"backend": "dense", "devices": 1, "progress": False, "overwrite": True}
+        result = ttsphere.run(n=N, days=days, output_every=24, out=out, **options, **start)
+        with result.dataset() as dataset:
+            names = ["tracer"] if "tracer" in dataset else ["height", "vorticity"]
+        for axes, field in zip(panels, ttsphere.compress(out, var=names).fields, strict=False):
+            steps = field.series[0].steps
+            ends = [
+                cell
+                for step in (steps[0], steps[-1])
+                for cell in (max(step.results[1].ranks), triple([r.ratio for r in step.results], 2))
+            ]
+            row(label, days, field.name, *ends)
+            axes.plot([max(s.results[1].ranks) for s in steps], color=f"C{colour}", label=label)
+    for axes, title in zip(panels, ("Height, or the tracer", "Vorticity"), strict=True):
+        axes.axhline(N / 2, color=COLOURS["neutral"], linestyle=":", label="no saving (N/2)")
+        axes.set(title=title, xlabel="day", xticks=range(0, 16, 3))
+    panels[0].set(ylabel="rank", ylim=(0, None))
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right center")
+    figure.savefig(IMAGES / "compress-evolving.png", dpi=90)
+
+
+def analyses(folder: Path, out: Path) -> None:
+    starts = {
+        "ERA-Interim, 500 hPa": {"init": folder / ERA},
+        "IFS, 200 hPa": {"init": folder / IFS},
+        "IFS, orography, smoothed, balanced": {
+            "init": folder / IFS,
+            "orography": folder / RELIEF,
+            "smooth": 200,
+            "balance": True,
+        },
+        "IFS, z as a tracer, balanced": {"init": folder / IFS, "tracer": "z", "balance": True},
+    }
+    row("Start", "Steps", "Mass drift, dense", "TT", "TT less dense", "Rank, peak", "End")
+    for label, start in starts.items():
+        options = {"devices": 1, "progress": False, "overwrite": True}
+        summary = ttsphere.compare(n=48, days=5, out=out, **options, **start).summary
+        dense, trains = summary["dense"], summary["tt"]
+        figures = (abs(dense["mass_drift"]), abs(trains["mass_drift"]), summary["difference"])
+        ranks = trains["max_rank"], trains["last_rank"]
+        row(label, dense["steps"], *(f"{figure:.1e}" for figure in figures), *ranks)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch, styled():
+        part = {"evolving": evolving, "analyses": analyses}[sys.argv[1]]
+        part(Path(sys.argv[2]), Path(scratch) / "run")
