@@ -1,5 +1,7 @@
 """A scalar carried in flux form by a given wind."""
 
+import itertools
+import math
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -17,6 +19,34 @@ class Stream(Protocol):
 
     def value(self, point: Values, coefficients: Values) -> Value:
         """psi over the planet's radius, in m/s, at a unit vector. Plain arithmetic only."""
+
+
+@dataclass(frozen=True)
+class Sharpened:
+    """The stream function psi - width^2 / 24 * laplacian(psi), for the fifth-order schemes.
+
+    Differencing psi, and then the fluxes, averages the wind over a cell, which slows it by more
+    than their other errors. This undoes the isotropic part of that, and leaves no divergence.
+    """
+
+    stream: Stream
+    width: float  # of a typical cell, in radians
+
+    def coefficients(self, seconds: Value) -> Values:
+        return self.stream.coefficients(seconds)
+
+    def value(self, point: Values, coefficients: Values) -> Value:
+        # The Laplacian is the sum of the second derivatives under turns about three axes.
+        cos, sin = math.cos(self.width), math.sin(self.width)
+        here, curvature = self.stream.value(point, coefficients), 0.0
+        for (a, b), sign in itertools.product([(0, 1), (1, 2), (2, 0)], [sin, -sin]):
+            turned = list(point)
+            turned[a], turned[b] = (
+                cos * point[a] - sign * point[b],
+                cos * point[b] + sign * point[a],
+            )
+            curvature += self.stream.value(turned, coefficients) - here
+        return here - (1 / 24) * curvature
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,8 @@ class Edge(NamedTuple):
     normal: Values  # unit vector from the left cell to the right one
     length: Value
     ends: tuple[Values, Values]  # unit vectors; the normal points to the right of first -> second
+    # Added to field 0 where it acts on one cell and not as a flux. Zero except on a cube edge.
+    correction: Value = None
 
 
 class Side(NamedTuple):

@@ -28,6 +28,15 @@ class Reconstruction:
         return {"upwind3": upwind3, "upwind5": upwind5, "weno5": weno5}[self.name](cells)
 
 
+def curvature_term(cells: Values) -> Value:
+    """What the fifth-order schemes take off the true value at the middle edge of four cells.
+
+    They do so in order that differences of their fluxes be accurate. The term depends on the
+    direction of the grid line, so it differs between two faces on a cube edge.
+    """
+    return (1 / 48) * ((cells[0] - cells[1]) + (cells[3] - cells[2]))
+
+
 def plr(cells: Values, limiter: str = "none") -> Value:
     behind, here, ahead = cells
     if limiter == "none":

@@ -74,7 +74,10 @@ class ShallowWater:
             forward = fluxes[0] > 0
             carried = fluxes[0] / jnp.where(forward, left[self.carrier], right[self.carrier])
             fluxes += [carried * jnp.where(forward, left[v], right[v]) for v in self.conserved[1:]]
-        return [*fluxes, 0.5 * (left[0] + right[0]), edge.length]
+        surface = 0.5 * (left[0] + right[0])
+        if edge.correction is not None:
+            surface = surface + edge.correction
+        return [*fluxes, surface, edge.length]
 
     def tendency(self, fields: Values, cell: Cell, coefficients: Values, dt: Value) -> Values:
         surface, momentum, up = fields[0], fields[1:4], cell.position

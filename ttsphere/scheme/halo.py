@@ -7,8 +7,9 @@ Cartesian components in the planet's frame, so they need no turning.
 import jax
 import jax.numpy as jnp
 
-from ttsphere.equations.reconstruction import Reconstruction
+from ttsphere.equations.reconstruction import curvature_term
 from ttsphere.parallel.exchange import Schedule, swap
+from ttsphere.scheme.stencil import Stencil
 from ttsphere.sphere.ghosts import BAND, OFFSETS
 
 
@@ -42,11 +43,27 @@ def interpolate(extended: jax.Array, weights: jax.Array) -> jax.Array:
     )
 
 
-def edge_state(inside: jax.Array, ghosts: jax.Array, reconstruction: Reconstruction) -> jax.Array:
-    """A tile's reconstructed values on its own sides, shaped (tile, side, field, along)."""
-    reach = reconstruction.reach
+def _bounded(ghosts: jax.Array, extended: jax.Array, weights: jax.Array) -> jax.Array:
+    """Keep each ghost between the two cells that it lies between, as a limiter needs."""
+    size = ghosts.shape[-1]
+    behind, here, ahead = (extended[..., BAND + k : BAND + k + size] for k in (-1, 0, 1))
+    forwards = weights[..., OFFSETS.index(1), None, :] > weights[..., OFFSETS.index(-1), None, :]
+    other = jnp.where(forwards, ahead, behind)
+    return jnp.clip(ghosts, jnp.minimum(here, other), jnp.maximum(here, other))
+
+
+def _edge_state(
+    inside: jax.Array, ghosts: jax.Array, weights: jax.Array, stencil: Stencil
+) -> jax.Array:
+    """A tile's reconstructed values on its own sides, as `Stencil.at_edge` finds them."""
+    reach = stencil.reconstruction.reach
     lines = [inside[:, :, line] for line in range(reach, -1, -1)]
-    return reconstruction.at_edge(lines + [ghosts[:, :, line] for line in range(reach)])
+    lines += [ghosts[:, :, line] for line in range(reach)]
+    state = stencil.reconstruction.at_edge(lines)
+    if stencil.true_values_on_folds:
+        folded = jnp.any(weights != 0, axis=(2, 3, 4))[..., None, None]
+        state = state + jnp.where(folded, curvature_term(lines[1:]), 0)
+    return state
 
 
 def exchange(
@@ -54,7 +71,7 @@ def exchange(
     weights: jax.Array,
     plan: Schedule,
     tiled: bool,
-    reconstruction: Reconstruction,
+    stencil: Stencil,
 ) -> jax.Array:
     """From reach + 1 lines inside each side to the halo: `reach` ghost lines, then the
     neighbour's edge state.
@@ -62,9 +79,11 @@ def exchange(
     Each tile repeats its neighbour's reconstruction, so that both compute the same flux after one
     swap and not two.
     """
-    reach = reconstruction.reach
+    reach = stencil.reconstruction.reach
     theirs = swap(strips, plan)
     both = extend(jnp.stack([theirs[:, :, :reach], strips[:, :, :reach]], axis=2), plan, tiled)
     ghosts = interpolate(both, weights[:, :, None])
-    outside = edge_state(theirs, ghosts[:, :, 1], reconstruction)
+    if stencil.reconstruction.limiter != "none":
+        ghosts = _bounded(ghosts, both, weights[:, :, None])
+    outside = _edge_state(theirs, ghosts[:, :, 1], weights, stencil)
     return jnp.concatenate([ghosts[:, :, 0], outside[:, :, None]], axis=2)

@@ -36,7 +36,7 @@ class Layout:
     @jax.named_scope("halo")
     def exchange(self, strips: jax.Array, weights: jax.Array) -> jax.Array:
         tiled = self.discretisation.grid.tiles_per_edge > 1
-        return halo.exchange(strips, weights, self.plan, tiled, self.stencil.reconstruction)
+        return halo.exchange(strips, weights, self.plan, tiled, self.stencil)
 
     def place(self, tree: Any) -> Any:
         """Put host arrays on the mesh, floats in the run's precision."""

@@ -22,6 +22,7 @@ class Axis(NamedTuple):
     edge_secant: Value  # times the spacing
     is_first: Value  # 1 on the tile's first edge
     is_last: Value
+    is_folded: Value  # 1 on an edge of the cube
     cell_vector: Values
     cell_secant_squared: Value
     cell_inverse_width: Value
@@ -59,6 +60,7 @@ def tables(grid: Grid) -> np.ndarray:
                     edge_secant=grid.spacing / np.cos(low),
                     is_first=index == 0,
                     is_last=index == size,
+                    is_folded=(origin[axis] + index) % grid.n == 0,
                     cell_vector=vectors[1],
                     cell_secant_squared=1 + np.tan(middle) ** 2,
                     cell_inverse_width=np.cos(middle) ** 2 / grid.spacing,

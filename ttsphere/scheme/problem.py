@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 from jax.sharding import Mesh
 
+from ttsphere.equations.advection import Advection
 from ttsphere.equations.base import Equation
 from ttsphere.equations.reconstruction import Reconstruction
 from ttsphere.sphere.grid import FACES, Grid
@@ -34,6 +35,16 @@ class Problem:
         """A stable time step in seconds. The narrowest cell is 1/sqrt(2) of the widest."""
         fastest = float(np.max(self.equation.signal_speed(list(self.survey(grid)))))
         return COURANT * self.equation.planet.radius * grid.spacing / np.sqrt(2) / fastest
+
+
+def step_share(equation: Equation, reconstruction: Reconstruction) -> float:
+    """The part of the stable step that is taken by default.
+
+    Advection takes half with a limiter, which then provably makes no new extremes, and at fifth
+    order, where the error in time would otherwise show.
+    """
+    careful = reconstruction.limiter != "none" or reconstruction.reach > 1
+    return 0.5 if careful and isinstance(equation, Advection) else 1.0
 
 
 @dataclass(frozen=True)

@@ -1,21 +1,31 @@
 """One Runge-Kutta stage at one edge and one cell: what every path of both solvers computes."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import jax
 import jax.numpy as jnp
 
+from ttsphere.equations.advection import Advection, Sharpened
 from ttsphere.equations.base import Cell, Equation, Side, Value, Values
-from ttsphere.equations.reconstruction import Reconstruction
+from ttsphere.equations.reconstruction import Reconstruction, curvature_term
 from ttsphere.equations.runge_kutta import Stage
 from ttsphere.scheme.metric import ENTRIES, Axis, cell_geometry, edge_geometry, unpack
+from ttsphere.sphere.grid import FACES, Grid
 
 
 @dataclass(frozen=True)
 class Stencil:
     equation: Equation
     reconstruction: Reconstruction
+
+    @classmethod
+    def on(cls, grid: Grid, equation: Equation, reconstruction: Reconstruction) -> "Stencil":
+        if reconstruction.reach > 1 and isinstance(equation, Advection) and equation.stream:
+            width = math.sqrt(4 * math.pi / FACES) / grid.n
+            equation = replace(equation, stream=Sharpened(equation.stream, width))
+        return cls(equation, reconstruction)
 
     @property
     def halo(self) -> int:
@@ -25,6 +35,15 @@ class Stencil:
     @property
     def fields(self) -> int:
         return len(self.equation.scales)
+
+    @property
+    def true_values_on_folds(self) -> bool:
+        """Whether edge states on a cube edge keep the `curvature_term`.
+
+        A flux that sees both sides would otherwise act on a jump that is not there. Plain
+        upwinding sees one side, and is more accurate as it is.
+        """
+        return self.reconstruction.reach > 1 and self.equation.variables > 1
 
     def scalars(self, stage: Stage, step: Value, dt: Value) -> jax.Array:
         """The stage's weight, the scaled time step and the equation's coefficients."""
@@ -41,14 +60,18 @@ class Stencil:
         self, window: Sequence[Values], across: Axis, along: Axis, scalars: Values
     ) -> Values:
         """The flux through the middle of a window of 2 * halo cells, each a list of fields."""
-        left, right = [], []
-        for cells in zip(*window, strict=True):
+        edge, left, right = edge_geometry(across, along), [], []
+        for field, cells in enumerate(zip(*window, strict=True)):
             # On a tile's side, the window's outermost entry is the neighbour's edge state.
             from_left = self.reconstruction.at_edge(cells[:-1])
             from_right = self.reconstruction.at_edge(cells[:0:-1])
+            if self.true_values_on_folds:
+                term = across.is_folded * curvature_term(cells[1:-1])
+                from_left, from_right = from_left + term, from_right + term
+                edge = edge._replace(correction=-term) if field == 0 else edge
             left.append(jnp.where(across.is_first > 0, cells[0], from_left))
             right.append(jnp.where(across.is_last > 0, cells[-1], from_right))
-        return self.equation.edge_flux(left, right, edge_geometry(across, along), scalars[2:])
+        return self.equation.edge_flux(left, right, edge, scalars[2:])
 
     def at_cell(
         self,

@@ -20,7 +20,8 @@ class ShardedSolver(ABC, Generic[State]):
     def __init__(self, problem: Problem, discretisation: Discretisation) -> None:
         self.problem, self.discretisation = problem, discretisation
         self.layout = Layout(
-            Stencil(problem.equation, discretisation.reconstruction), discretisation
+            Stencil.on(discretisation.grid, problem.equation, discretisation.reconstruction),
+            discretisation,
         )
         self.compile_seconds = 0.0
         self.notes: list[str] = []

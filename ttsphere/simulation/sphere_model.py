@@ -11,7 +11,7 @@ from jax.sharding import Mesh
 
 from ttsphere.equations.reconstruction import Reconstruction
 from ttsphere.errors import InputError
-from ttsphere.scheme.problem import Discretisation, Problem
+from ttsphere.scheme.problem import Discretisation, Problem, step_share
 from ttsphere.scheme.solver import Snapshot, Solver
 from ttsphere.simulation import interpolation, sampling, sphere_layouts
 from ttsphere.simulation.config import Config
@@ -31,6 +31,7 @@ class SphereModel:
         self.config, self.problem, self.name, self.default_days = config, problem, name, days
         self.notes = list(notes)
         self.grid = Grid(config.n, config.tiles_per_edge)
+        self.reconstruction = Reconstruction(config.reconstruction, config.limiter)
         self.radius = problem.equation.planet.radius
         self.quantities = quantities_of(problem.equation)
         self.dense_values = problem.equation.variables * FACES * config.n**2
@@ -49,8 +50,7 @@ class SphereModel:
             return self._dense_step()
         from ttsphere.tt_solver.long_steps import step_factor
 
-        reconstruction = Reconstruction(self.config.reconstruction)
-        return self._dense_step() * step_factor(self.grid, self.config.degree, reconstruction)
+        return self._dense_step() * step_factor(self.grid, self.config.degree, self.reconstruction)
 
     def _dense_step(self) -> float:
         with np.errstate(all="ignore"):
@@ -60,7 +60,7 @@ class SphereModel:
                 f"the start of {self.name} has a depth that is not positive, or values that are "
                 "not finite; check the starting state and the planet"
             )
-        return step
+        return step * step_share(self.problem.equation, self.reconstruction)
 
     def fingerprint(self) -> list[float]:
         start = self.problem.survey(Grid(16))
@@ -99,11 +99,10 @@ class SphereModel:
 
     def _discretisation(self, dt: float, mesh: Mesh) -> Discretisation:
         config = self.config
-        reconstruction = Reconstruction(config.reconstruction, config.limiter)
         tuned = config.kernels == "tuned"
         substeps = math.ceil(dt / self._dense_step()) if config.degree else 1
         options = tuned, config.precision, config.degree, substeps
-        return Discretisation(self.grid, dt, mesh, reconstruction, *options)
+        return Discretisation(self.grid, dt, mesh, self.reconstruction, *options)
 
     def measure(
         self, snapshot: Snapshot, seconds: float, write: Callable[[Band], None] | None, errors: bool

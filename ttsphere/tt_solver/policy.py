@@ -36,6 +36,8 @@ CAPACITIES = (
 HEADROOM = 2
 # Steps between chances to shrink.
 SHRINK_EVERY = 32
+# Fibres sampled for each mode. With too few the step is unstable.
+OVERSAMPLING = 2.0
 # A start whose `roughness` is below this gets the tightest default tolerance.
 SMOOTH_START = 2.0
 # Tolerances below these chase the arithmetic's own noise.
@@ -47,9 +49,9 @@ def spare_modes(rank: int) -> int:
     return max(3, rank // 8)
 
 
-def fibre_count(rank: int, size: int) -> int:
-    """Rows, and also columns, that are sampled. With fewer the step can be unstable."""
-    return min(2 * rank, size)
+def fibre_count(rank: int, size: int, oversampling: float = OVERSAMPLING) -> int:
+    """Rows, and also columns, that are sampled."""
+    return min(max(round(oversampling * rank), rank + 2), size)
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,7 @@ class RankPolicy:
     tol: float  # the rms over a tile of the scaled state that one rounding may discard
     max_rank: int | None = None
     rank: int | None = None  # a fixed rank instead
+    oversampling: float = OVERSAMPLING
 
     def capacities(self, size: int) -> list[int]:
         """The ranks open to a run whose factors lie in a space of this size."""

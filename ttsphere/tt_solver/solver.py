@@ -135,7 +135,8 @@ class TTSolver(ShardedSolver[TTState]):
         factors = stacked(trains, rank, 1e-3 * self._ballast * (rank < self.size))
         if mass is None:
             mass = tile_sums(factors, self._areas)[list(self.problem.equation.conserved)].T
-        picks = np.full((len(trains), 2, fibre_count(rank, self.size)), UNCHOSEN, np.int32)
+        count = fibre_count(rank, self.size, self.policy.oversampling)
+        picks = np.full((len(trains), 2, count), UNCHOSEN, np.int32)
         return self.restore(TTState(*factors, picks, mass, np.int64(step))._asdict())
 
     def restore(self, arrays: Mapping[str, np.ndarray | jax.Array]) -> TTState:
