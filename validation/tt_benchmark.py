@@ -11,11 +11,13 @@ import math
 import sys
 import time
 import warnings
+from functools import partial
 
 import numpy as np
 import teneva
 from tensorly.contrib.decomposition import tensor_train_cross
 from tensorly.decomposition import tensor_train
+from threadpoolctl import threadpool_limits
 
 from ttsphere import tt
 
@@ -79,6 +81,12 @@ FUNCTIONS = [
     ("1/r, 32⁴", inverse_distance, (32,) * 4, 1e-8),
     ("chirp, 2²⁰", chirp, (2,) * 20, 1e-8),
 ]
+# Lower ranks, since teneva's cross is slow to tune on those above.
+CROSS_FUNCTIONS = [
+    ("1/r, 512²", inverse_distance, (512, 512), 1e-5),
+    ("1/r, 24⁴", inverse_distance, (24,) * 4, 1e-5),
+    ("chirp, 2¹⁸", chirp, (2,) * 18, 1e-8),
+]
 
 
 def decomposition():
@@ -110,36 +118,31 @@ def rounding():
         yield name, f"{max(x.ranks)} → {max(x.round(target).ranks)}", target, [ours, theirs, None]
 
 
+def teneva_cross(function, shape, growth, tol):
+    start = teneva.rand(shape, 1, seed=0)
+    return teneva.cross(function, start, e=tol, nswp=25, dr_min=growth, dr_max=growth)
+
+
+def tensorly_cross(array, ranks, spare):
+    shape = array.shape
+    most = [min(math.prod(shape[:k]), math.prod(shape[k:])) for k in range(len(ranks))]
+    given = [min(rank + spare, cap) for rank, cap in zip(ranks, most, strict=True)]
+    return tensor_train_cross(array, given, tol=1e-2, n_iter_max=4, random_state=0)
+
+
 def cross():
-    for name, function, shape, target in FUNCTIONS:
-        array, tolerances = tabulate(function, shape), np.multiply(LADDER[:6], target)
-        ranks = tt.cross(function, shape, target).ranks
-        ours = measure(
-            lambda tol, f=function, s=shape: tt.cross(f, s, tol).cores, tolerances, array, target
-        )
-
-        def with_teneva(tol, growth, function=function, shape=shape):
-            start = teneva.rand(shape, 1, seed=0)
-            return teneva.cross(function, start, e=tol, nswp=50, dr_min=growth, dr_max=growth)
-
-        loose = [100 * target, 10 * target, *tolerances]
-        theirs = fastest(
-            measure(lambda tol, g=growth: with_teneva(tol, g), loose, array, target)
-            for growth in (1, 4, 8)
-        )
-
-        def with_tensorly(spare, array=array, ranks=ranks, target=target):
-            shape = array.shape
-            most = [min(math.prod(shape[:k]), math.prod(shape[k:])) for k in range(len(ranks))]
-            given = [min(rank + spare, cap) for rank, cap in zip(ranks, most, strict=True)]
-            return tensor_train_cross(array, given, tol=10 * target, n_iter_max=6, random_state=0)
-
-        yield (
-            name,
-            max(ranks),
-            target,
-            [ours, theirs, measure(with_tensorly, [0, 1, 3], array, target)],
-        )
+    """TensorLy's cross reads a dense array, which it is given free of charge."""
+    for name, function, shape, target in CROSS_FUNCTIONS:
+        array, ranks = tabulate(function, shape), tt.cross(function, shape, target).ranks
+        # teneva's setting is the change between sweeps at which it stops, so it can be far looser.
+        changes = [1e6 * target, 1e4 * target, 1e2 * target, target]
+        runs = [
+            [(lambda tol, f=function, s=shape: tt.cross(f, s, tol).cores, [target])],
+            [(partial(teneva_cross, function, shape, growth), changes) for growth in (2, 8)],
+            [(partial(tensorly_cross, array, ranks), [0, 2, 4])],
+        ]
+        results = [fastest(measure(*run, array, target) for run in ways) for ways in runs]
+        yield name, max(ranks), target, results
 
 
 def main(jobs):
@@ -148,16 +151,15 @@ def main(jobs):
     met = True
     for job in jobs:
         for name, rank, target, results in globals()[job]():
-            cells = [f"{1e3 * r[0]:.3g} ms ({r[1]:.0e})" if r else "–" for r in results]
+            cells = [f"{1e3 * r[0]:.1f} ms ({r[1]:.0e})" if r else "–" for r in results]
             speedup = fastest(results[1:])[0] / results[0][0]
             met &= speedup >= TARGETS[job]
-            print(
-                f"| {job} | {name} | {rank} | {target:.0e} | {' | '.join(cells)} | {speedup:.1f}× |",
-                flush=True,
-            )
+            row = [job, name, str(rank), f"{target:.0e}", *cells, f"{speedup:.1f}×"]
+            print(f"| {' | '.join(row)} |", flush=True)
     return int(not met)
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", RuntimeWarning)
-    sys.exit(main(sys.argv[1:] or TARGETS))
+    with threadpool_limits(1):  # one BLAS thread for all three
+        sys.exit(main(sys.argv[1:] or TARGETS))

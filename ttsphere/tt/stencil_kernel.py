@@ -3,7 +3,7 @@
 The stencils multiply each outer core's rank, but on smooth data few of the new vectors are
 independent. So where `TensorTrain.round` factorises all K of them, at a cost of n K^2, this extends
 the old basis by pivoted Gram-Schmidt until only round-off is left, at a cost of n K k for the k
-that it keeps. Two small SVDs then set the ranks, as in any rounding.
+that it keeps. If either basis grew, two small SVDs then set the ranks.
 """
 
 from collections.abc import Callable, Sequence
@@ -42,8 +42,8 @@ def round_stencil_sum(
 
     S is the identity and then the centred `stencils`, with zeros beyond ends that are not periodic.
     `train` must have orthonormal rows, as the result has, and the others' rows norms of at most 1.
-    Also returns the rank that keeps the error within `allowed`. The result has the shapes of
-    `train`, so it is cut short if that rank exceeds them, or `max_rank`.
+    Also returns the rank that keeps the error within `allowed`, or 0 if the old bases do. The
+    result has the shapes of `train`, so it is cut short if that rank exceeds them, or `max_rank`.
     """
     sizes = np.append(1.0, np.abs(stencils).sum(axis=1))
     couplings = couplings * np.outer(sizes, sizes)[:, :, None, None]
@@ -70,8 +70,24 @@ def round_stencil_sum(
         for axis, side in enumerate(sides):
             side.begin(code, scratch, inputs[axis * len(vectors[0]) :][: len(vectors[0])])
             side.extend(whole, core.shape, 2 * axis, limits[1].get())
-        outputs = left, middle, right, needed
-        small.truncate(code, scratch, sides, whole, limits[0].get(), min(rank, max_rank), *outputs)
+        small.project(code, scratch, sides, whole)
+        grew = sides[0].count + sides[1].count > 2 * rank
+        with code.ir.if_else(grew) as (cut, keep):
+            with cut:
+                cap = min(rank, max_rank)
+                small.truncate(code, sides, limits[0].get(), cap, left, middle, right, needed)
+            with keep:
+                with code.loop(0, rank * middle_size) as line:
+                    _call(
+                        code,
+                        "dcopy",
+                        rank,
+                        small.core + line * small.right,
+                        1,
+                        middle + line * rank,
+                        1,
+                    )
+                needed.set(code.integer(0).raw)
 
     *result, needed = launch(
         write,
@@ -81,6 +97,7 @@ def round_stencil_sum(
         items=1,
         threads=1,
         scratch=memory.size,
+        overwrite={2: 0, 2 + len(vectors[0]): 2},  # bases that did not grow stay where they are
     )
     return Factors(*result), needed[0]
 
@@ -292,31 +309,29 @@ class _Small:
             memory.reserve(*shape) for shape in [*shapes, (left + right,), (self.room,)]
         ]
 
-    def truncate(
-        self,
-        code: Code,
-        scratch: Array,
-        sides: Sequence[_Side],
-        whole: Array,
-        allowed: Raw,
-        cap: int,
-        *outputs: Array,
-    ) -> None:
-        ir, size, right, rank = code.ir, self.size, self.right, sides[0].rank
-        half, core, copy, turn_left, turn_right, values, room = (p(scratch) for p in self._places)
+    def project(self, code: Code, scratch: Array, sides: Sequence[_Side], whole: Array) -> None:
+        self.half, self.core, *self._work = (place(scratch) for place in self._places)
         rows, columns = (side.count for side in sides)
-
-        def by_slices(matrix: Array) -> Array:
-            return matrix.shaped((1, right))
-
-        _product(half, sides[0].coefficients, whole, (rows, self.left, size * right))
+        _product(self.half, sides[0].coefficients, whole, (rows, self.left, self.size * self.right))
+        sizes = rows * self.size, self.right, columns
         _product(
-            by_slices(core),
-            by_slices(half),
+            self._by_slices(self.core),
+            self._by_slices(self.half),
             sides[1].coefficients,
-            (rows * size, right, columns),
+            sizes,
             "NT",
         )
+
+    def _by_slices(self, matrix: Array) -> Array:
+        return matrix.shaped((1, self.right))
+
+    def truncate(
+        self, code: Code, sides: Sequence[_Side], allowed: Raw, cap: int, *outputs: Array
+    ) -> None:
+        ir, size, right, rank = code.ir, self.size, self.right, sides[0].rank
+        half, core, by_slices = self.half, self.core, self._by_slices
+        copy, turn_left, turn_right, values, room = self._work
+        rows, columns = (side.count for side in sides)
         dropped = ir.fadd(sides[0].dropped.get(), sides[1].dropped.get())
         spare = code.call("llvm.maxnum.f64", F64, ir.fsub(allowed, dropped), F64(0))
         budget = code.slot(ir.fmul(spare, spare))

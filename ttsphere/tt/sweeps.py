@@ -32,6 +32,19 @@ def rescaled(cores: list[np.ndarray], exponent: int) -> list[np.ndarray]:
     return [np.ldexp(c, power) if power else c for c, power in zip(cores, powers, strict=True)]
 
 
+def _without_excess(cores: NumPyCores) -> list[np.ndarray]:
+    """Cuts each leading rank to the number of rows on its left, exactly, by products alone."""
+    cores = list(cores)
+    for mode in range(len(cores) - 1):
+        left, size, right = cores[mode].shape
+        if left * size >= right:
+            break
+        merged = absorb(cores[mode].reshape(-1, right), cores[mode + 1])
+        cores[mode] = np.eye(left * size).reshape(left, size, -1)
+        cores[mode + 1] = merged.reshape(left * size, -1, merged.shape[1])
+    return cores
+
+
 def right_factors(cores: NumPyCores) -> tuple[list[np.ndarray], list[int]]:
     """For each bond and end, F and e such that all to its right is 2^e F Q^T, Q orthonormal."""
     factors, exponents = [np.ones((1, 1))], [0]
@@ -95,6 +108,7 @@ def truncate(
     This is Oseledets's rounding, but of the first sweep it keeps only the triangular factors. The
     second projects the original cores, so nothing is inverted and no Gram matrix is formed.
     """
+    cores = _without_excess(cores)
     factors, exponents = right_factors(cores)
     size = abs(float(factors[0][0, 0]))
     if size == 0:
