@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 DPI = 110
 # Told apart with any kind of colour blindness.
-COLOURS = {"tt": "#D55E00", "dense": "#0072B2", "neutral": "#333333"}
+COLOURS = {"tt": "#D55E00", "dense": "#0072B2", "auto": "#009E73", "neutral": "#333333"}
 _SETTINGS = {
     "axes.edgecolor": "#555555",
     "axes.spines.right": False,

@@ -7,15 +7,17 @@ from typing import Any, Literal
 import jax
 from jax.sharding import Mesh
 
+from ttsphere.equations.forced import Tendency
 from ttsphere.errors import InputError
 from ttsphere.scheme.problem import Problem
 from ttsphere.simulation import resources
 from ttsphere.simulation.config import Config
 from ttsphere.simulation.model import Model
-from ttsphere.simulation.models import OWN_PROBLEM, build_model
+from ttsphere.simulation.models import OWN_PROBLEM, build_model, is_planar
 from ttsphere.simulation.processes import choose_mesh
 from ttsphere.simulation.recorder import layouts
 from ttsphere.simulation.schedule import DAY, Schedule, make_schedule
+from ttsphere.simulation.tendencies import add_tendency
 
 Command = Literal["run", "compare"]
 
@@ -72,14 +74,29 @@ class Plan:
         }
 
 
-def make_plan(command: Command, config: Config, problem: Problem | None = None) -> Plan:
+def make_plan(
+    command: Command,
+    config: Config,
+    problem: Problem | None = None,
+    tendency: Tendency | None = None,
+) -> Plan:
     config = config.changed(devices=config.devices or jax.process_count())
     assert config.devices is not None
     mesh = choose_mesh(config.device_type, config.devices)
     if problem is not None:
         config = _agreeing_with(problem, config)
+    elif is_planar(config):
+        from ttsphere.simulation.planar_model import with_planar_defaults
+
+        config = with_planar_defaults(config)
     model = build_model(config, problem)
-    uses_tt = command == "compare" or config.backend == "tt"
+    uses_tt = command == "compare" or config.backend != "dense"
+    if tendency is not None:
+        config = add_tendency(model, tendency, config, uses_tt)
+    if command == "run" and config.backend == "auto":
+        from ttsphere.simulation.switching import check_switchable
+
+        check_switchable(model, config)
     if config.cores and not uses_tt:
         raise InputError("a dense run has no cores; drop --cores, or use --backend tt")
     if config.days is None and config.steps is None:

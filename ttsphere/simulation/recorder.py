@@ -92,12 +92,16 @@ class Recorder:
         return measurement._replace(diagnostics=row)
 
     def _ranks(self, snapshot: Any) -> dict[str, float]:
-        if self.backend != "tt":
+        if self.backend == "dense":
             return {}
-        rank, needed = int(snapshot.rank), [int(modes) for modes in snapshot.needed]
+        if hasattr(snapshot, "rank"):
+            rank, needed = int(snapshot.rank), [int(modes) for modes in snapshot.needed]
+            ratio = self.model.dense_values / int(snapshot.stored_values)
+        else:  # --backend auto, while it is dense
+            rank, needed, ratio = 0, [0] * snapshot.grid.tile_count, 1.0
         return {
             "max_rank": rank,
-            "storage_ratio": self.model.dense_values / int(snapshot.stored_values),
+            "storage_ratio": ratio,
             **{f"rank_{tile}": rank for tile in range(len(needed))},
             **{f"needed_{tile}": modes for tile, modes in enumerate(needed)},
         }

@@ -20,12 +20,16 @@ def readable(size: float) -> str:
     return f"{size / 1000:,.1f} TB"
 
 
-def memory_available(mesh: Mesh) -> int:
-    """Bytes on all the mesh's devices, supposing that other processes have what this one has."""
+def memory_available(mesh: Mesh, installed: bool = False) -> int:
+    """Bytes on all the mesh's devices, supposing that other processes have what this one has.
+
+    With `installed`, what other programs use counts as available, so the answer never varies.
+    """
     device = mesh.local_devices[0]
     if device.platform != "cpu":
         return device.memory_stats()["bytes_limit"] * mesh.size
-    limits = [psutil.virtual_memory().available]
+    memory = psutil.virtual_memory()
+    limits = [memory.total if installed else memory.available]
     for path in map(Path, CONTAINER_LIMITS):
         if path.exists() and (limit := path.read_text().strip()).isdecimal():
             limits.append(int(limit))

@@ -9,10 +9,12 @@ import jax
 
 from ttsphere.errors import RunFailed
 from ttsphere.parallel.mesh import gather
+from ttsphere.scheme.solver import Solver
 from ttsphere.simulation.model import Measurement
 from ttsphere.simulation.plan import Plan
 from ttsphere.simulation.recorder import Recorder
 from ttsphere.simulation.schedule import DAY
+from ttsphere.simulation.tendencies import has_source
 
 
 @dataclass
@@ -24,13 +26,24 @@ class Tally:
     peak_rank: int = 0
     start_mass: float = 0.0
     start_gross_mass: float = 0.0
+    start_tracers: dict[str, list[float]] = field(default_factory=dict)  # mass, and gross mass
     notes: list[str] = field(default_factory=list)
+
+
+def _solver(plan: Plan, backend: str) -> Solver:
+    if backend != "auto":
+        return plan.model.solver(backend, plan.config, plan.mesh)
+    from ttsphere.simulation.switching import SwitchingSolver
+
+    return SwitchingSolver(
+        _solver(plan, "tt"), _solver(plan, "dense"), plan.model.memory_needed("dense")
+    )
 
 
 class Track:
     def __init__(self, plan: Plan, backend: str, directory: Path) -> None:
         self.plan, self.backend, self.directory = plan, backend, directory
-        self.solver = plan.model.solver(backend, plan.config, plan.mesh)
+        self.solver = _solver(plan, backend)
         self.recorder = Recorder(directory, plan.config, plan.model, backend)
         self.tally = Tally()
         self.step = 0
@@ -92,11 +105,13 @@ class Track:
         if self.step == 0:
             self.tally.start_mass = measurement.diagnostics["mass"]
             self.tally.start_gross_mass = measurement.gross_mass
+            for column, gross in measurement.gross_tracers.items():
+                self.tally.start_tracers[column] = [measurement.diagnostics[column], gross]
         return measurement.diagnostics
 
     def summary(self, status: str) -> dict[str, Any]:
         """Figures of the present state are null while running, and after a failure."""
-        config, tally, is_tt = self.plan.config, self.tally, self.backend == "tt"
+        config, tally, is_tt = self.plan.config, self.tally, self.backend != "dense"
         summary: dict[str, Any] = {
             "status": status,
             "backend": self.backend,
@@ -129,7 +144,21 @@ class Track:
             "mass_drift": abs(measured.diagnostics["mass"] - expected) / scale,
             "errors": measured.errors,
         }
-        if self.backend == "tt":
+        changes = {
+            column.removeprefix("mass_"): (measured.diagnostics[column] - start) / (gross or 1.0)
+            for column, (start, gross) in self.tally.start_tracers.items()
+        }
+        if changes and has_source(model):
+            figures["tracer_change"] = changes
+        elif changes:
+            figures["tracer_drift"] = {name: abs(change) for name, change in changes.items()}
+        if has_source(model):  # what it supplied is not known apart from the solver
+            change = (measured.diagnostics["mass"] - expected) / scale
+            figures |= {"mass_drift": None, "mass_change": change}
+        compressed = self.backend != "dense" and hasattr(snapshot, "rank")
+        if self.backend == "auto":
+            figures["last_backend"] = "tt" if compressed else "dense"
+        if compressed:
             figures["max_rank"] = max(self.tally.peak_rank, int(snapshot.rank))
             figures["last_rank"] = int(snapshot.rank)
             figures["needed_ranks"] = [int(modes) for modes in snapshot.needed]

@@ -1,0 +1,1 @@
+"""What a step costs: measured by `ttsphere bench`, and predicted by `ttsphere estimate`."""

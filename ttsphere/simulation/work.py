@@ -1,0 +1,105 @@
+"""The operations and the memory traffic of one step of each solver, counted on paper."""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import jax
+import numpy as np
+from jax.interpreters.partial_eval import dce_jaxpr
+
+from ttsphere.equations.base import Side
+from ttsphere.equations.runge_kutta import STAGES
+from ttsphere.scheme.metric import ENTRIES, unpack
+from ttsphere.scheme.stencil import Stencil
+from ttsphere.sphere.grid import Grid
+from ttsphere.tt_solver.policy import fibre_count
+
+# Each counts as one operation. Comparisons, selections and changes of sign count as none.
+ARITHMETIC = {"add", "sub", "mul", "div", "sqrt", "rsqrt", "square", "integer_pow", "max", "min"}
+
+
+@dataclass(frozen=True)
+class Work:
+    """One step, over all the tiles."""
+
+    pointwise: float  # flops in reconstruction, fluxes and sources
+    matrix: float  # flops in expanding the fibres and fitting to them, which grow as N R^2
+    core: float  # flops on matrices that are only as large as the rank
+    strips: float  # values in one halo
+    traffic: float  # values read or written, if none stays in cache from one pass to the next
+
+    @property
+    def flops(self) -> float:
+        return self.pointwise + self.matrix + self.core
+
+
+def _operations(program: Any) -> int:
+    total = 0
+    for equation in program.eqns:
+        inner = equation.params.get("jaxpr") or equation.params.get("call_jaxpr")
+        total += _operations(inner) if inner else equation.primitive.name in ARITHMETIC
+    return total
+
+
+def count_flops(function: Any, *arguments: Any) -> int:
+    """The arithmetic that a function of scalars needs for its results."""
+    program = jax.make_jaxpr(function)(*arguments).jaxpr
+    return _operations(dce_jaxpr(program, True)[0])
+
+
+@cache
+def pointwise_flops(stencil: Stencil) -> tuple[int, int]:
+    """At one edge and at one cell, in one stage."""
+    scalars = [1.0] * len(jax.eval_shape(lambda: stencil.scalars(STAGES[0], 0, 1.0)))
+    axis, fields = unpack([1.0] * ENTRIES), [1.0] * stencil.fields
+    fluxes = [1.0] * stencil.edge_outputs(len(scalars))
+    side, start = Side(fluxes, fluxes, axis.normal, axis.normal), [1.0] * stencil.equation.variables
+    return (
+        count_flops(stencil.at_edge, [fields] * (2 * stencil.halo), axis, axis, scalars),
+        count_flops(stencil.at_cell, fields, start, (axis, axis), (side, side), scalars),
+    )
+
+
+def _strips(stencil: Stencil, grid: Grid) -> int:
+    return 4 * grid.tile_count * grid.tile_size * stencil.halo * stencil.equation.variables
+
+
+def dense_work(stencil: Stencil, grid: Grid) -> Work:
+    edge, cell = pointwise_flops(stencil)
+    stages, cells = len(STAGES), grid.tile_count * grid.tile_size**2
+    # A stage reads the last one and the start, and writes. In the first, those two are the same.
+    passes = stages * stencil.fields + (2 * stages - 1) * stencil.equation.variables
+    return Work(stages * cells * (2 * edge + cell), 0, 0, _strips(stencil, grid), cells * passes)
+
+
+def tt_work(stencil: Stencil, grid: Grid, rank: int, fixed_rank: int | None = None) -> Work:
+    """`fixed_rank` is that of the bed or the given wind; by default, the same as the state's."""
+    edge, cell = pointwise_flops(stencil)
+    size, stages, variables = grid.tile_size, len(STAGES), stencil.equation.variables
+    rank, lines = min(rank, size), 2 * stencil.halo + 1
+    fixed_modes = (stencil.fields - variables) * (fixed_rank or rank)
+    fibres, axes = fibre_count(rank, size), 2 * grid.tile_count
+    values = variables * fibres  # of a stage, for each cell along an axis
+
+    # Multiply-adds in a stage, for each cell along an axis.
+    windows = lines * fibres * (variables * rank + fixed_modes)
+    strips = 2 * stencil.halo * variables * rank
+    fit = 2 * values * rank + 3 * rank**2  # two products, the ballast and a QR
+    start = values * rank / stages
+    # And those that do not depend on the size.
+    core = (lines + 2) * values * rank**2 + values * fibres * rank + 2 * (variables + 1) * rank**3
+
+    # The start is written once. A stage reads it, writes its own fibres and reads them twice.
+    traffic = values + stages * (4 * values + 8 * rank)
+    return Work(
+        pointwise=stages * axes * size * fibres * (3 * edge + cell),
+        matrix=2 * stages * axes * size * (windows + strips + fit + start),
+        core=2 * stages * axes * core,
+        strips=_strips(stencil, grid),
+        traffic=axes * size * traffic,
+    )
+
+
+def word_bytes(precision: str) -> int:
+    return np.dtype(precision).itemsize

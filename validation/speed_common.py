@@ -1,0 +1,35 @@
+"""Stored results, and the tables of docs/performance.md that are made from them."""
+
+import json
+import re
+from pathlib import Path
+
+RESULTS = Path(__file__).with_name("results")
+PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
+
+
+def load(path):
+    return json.loads(path.read_bytes()) if path.exists() else {}
+
+
+def store(path, key, value):
+    results = load(path) | {key: value}
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_suffix(".partial")
+    partial.write_text(json.dumps(results, indent=1) + "\n")
+    partial.replace(path)
+
+
+def markdown(rows):
+    header, *body = ("| " + " | ".join(row) + " |" for row in rows)
+    return "\n".join([header, "|" + "---|" * len(rows[0]), *body])
+
+
+def publish(name, *blocks):
+    """Replace what stands between <!-- name --> and <!-- end name -->."""
+    pattern = re.compile(rf"(<!-- {name} -->\n).*?(<!-- end {name} -->)", re.DOTALL)
+    text = "".join(f"{block}\n\n" for block in blocks)
+    page, count = pattern.subn(lambda m: m[1] + text + m[2], PAGE.read_text("utf-8"))
+    if count != 1:
+        raise SystemExit(f"{PAGE} must hold the markers of {name!r} once")
+    PAGE.write_text(page, "utf-8")
