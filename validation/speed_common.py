@@ -25,11 +25,11 @@ def markdown(rows):
     return "\n".join([header, "|" + "---|" * len(rows[0]), *body])
 
 
-def publish(name, *blocks):
+def publish(name, *blocks, page=PAGE):
     """Replace what stands between <!-- name --> and <!-- end name -->."""
     pattern = re.compile(rf"(<!-- {name} -->\n).*?(<!-- end {name} -->)", re.DOTALL)
     text = "".join(f"{block}\n\n" for block in blocks)
-    page, count = pattern.subn(lambda m: m[1] + text + m[2], PAGE.read_text("utf-8"))
+    whole, count = pattern.subn(lambda m: m[1] + text + m[2], page.read_text("utf-8"))
     if count != 1:
-        raise SystemExit(f"{PAGE} must hold the markers of {name!r} once")
-    PAGE.write_text(page, "utf-8")
+        raise SystemExit(f"{page} must hold the markers of {name!r} once")
+    page.write_text(whole, "utf-8")
