@@ -155,8 +155,6 @@ class Track:
         if has_source(model):  # what it supplied is not known apart from the solver
             change = (measured.diagnostics["mass"] - expected) / scale
             figures |= {"mass_drift": None, "mass_change": change}
-            if figures.pop("tracer_drift", None):
-                figures["tracer_change"] = changes
         compressed = self.backend != "dense" and hasattr(snapshot, "rank")
         if self.backend == "auto":
             figures["last_backend"] = "tt" if compressed else "dense"
