@@ -12,6 +12,7 @@ import numpy as np
 
 from ttsphere.differentiable import checks
 from ttsphere.differentiable.backends import Compressed, Dense
+from ttsphere.differentiable.fences import FencedStencil
 from ttsphere.differentiable.rollout import cut, roll_out
 from ttsphere.equations import named
 from ttsphere.equations.forced import with_tendency
@@ -20,6 +21,7 @@ from ttsphere.equations.shallow_water import ShallowWater
 from ttsphere.errors import InputError
 from ttsphere.fv_reference.solver import DenseSolver
 from ttsphere.scheme.problem import Problem
+from ttsphere.scheme.stencil import Stencil
 from ttsphere.simulation.config_file import Source, load_config
 from ttsphere.simulation.plan import make_plan
 from ttsphere.sphere.grid import FACES, to_lon_lat
@@ -66,6 +68,8 @@ class Simulator:
             raise InputError("a Simulator runs undamped advection or shallow water on the sphere")
         if solver.discretisation.precision != "float64":
             raise InputError("a Simulator computes in float64; leave out precision")
+        if settings.degree:
+            raise InputError("a Simulator takes the dense solver's short steps; leave out degree")
         if not plan.schedule.steps:
             raise InputError("a Simulator needs at least one step; give a longer run")
         plan.check_size()
@@ -140,13 +144,23 @@ class Simulator:
         changes_fixed = None
         if start is not None:
             checks.check_start(start, self._names, self._grid.n)
-            given = {name: jnp.asarray(one, float) for name, one in (self._start | {**start}).items()}
+            given = {
+                name: jnp.asarray(one, float) for name, one in (self._start | {**start}).items()
+            }
             # A pytree's structure is static, so this can steer what is traced.
             changes_fixed = () if start.keys() & named.fixed_names(self._equation) else None
         cells = None if at is None else self._located(*checks.checked_cells(at, self._grid.n))
         points = self._points if given or cells is None else None
         return self._compiled(
-            self._backend.tables, self._backend.own_start, given, changes_fixed, parameters, planet, picks, cells, points
+            self._backend.tables,
+            self._backend.own_start,
+            given,
+            changes_fixed,
+            parameters,
+            planet,
+            picks,
+            cells,
+            points,
         )
 
     def _check_options(self, parameters: Any, planet: Named, picks: Any) -> None:
@@ -208,7 +222,9 @@ class Simulator:
             fixed = None if changes_fixed is None else rest
 
         base = self._backend.solver.layout
-        layout = replace(base, stencil=replace(base.stencil, equation=equation))
+        on_cpu = base.discretisation.mesh.local_devices[0].platform == "cpu"
+        kind = FencedStencil if on_cpu else Stencil
+        layout = replace(base, stencil=kind.on(self._grid, equation, base.stencil.reconstruction))
         arguments = tables, own_start, variables, fixed, _swapped(picks)
         # One array stands for all the results, each of which is split by tile.
         run = layout.sharded(partial(self._on_tiles, layout), arguments, np.empty(1))
