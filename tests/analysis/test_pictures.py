@@ -199,3 +199,14 @@ def test_singular_values_are_the_rms_of_each_mode():
     faces = np.zeros((6, 8, 8))
     faces[2], faces[4] = 3.0, 1 + 0.5 * (-1.0) ** np.add.outer(range(8), range(8))
     np.testing.assert_allclose(curves.spectrum(faces)[:3], [3, 0.5, 0], atol=1e-14)
+
+
+def test_a_planar_run_is_drawn_flat_with_x_to_the_right(tmp_path):
+    options = {"n": 16, "steps": 0, "backend": "dense", "progress": False}
+    result = ttsphere.run(case="planar-kelvin", out=tmp_path, **options)
+    assert plot(tmp_path)[0].name == "elevation_plane.png"
+    with ExitStack() as files, result.dataset() as fields:
+        subject = open_subject(files, read_runs(tmp_path))
+        layout = subject.frames[0].layout
+        shown = layout.interpolator(views.plane(layout.side, 16).points)(subject.read(0)[0])
+        np.testing.assert_allclose(shown, fields.elevation[0].transpose("y", "x"), atol=1e-12)

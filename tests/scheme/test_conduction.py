@@ -2,7 +2,7 @@
 
 import math
 import re
-from functools import cache
+from functools import cache, partial
 
 import jax
 import numpy as np
@@ -11,7 +11,7 @@ import pytest
 from ttsphere import cases
 from ttsphere.cases.diffusion import harmonic
 from ttsphere.errors import RunFailed
-from ttsphere.fv_reference.diffusion import DenseDiffusionSolver, laplacian
+from ttsphere.fv_reference.diffusion import DenseDiffusionSolver, diffuse
 from ttsphere.parallel.mesh import make_mesh
 from ttsphere.scheme.conduction import heat_supplied
 from ttsphere.scheme.problem import Discretisation
@@ -69,10 +69,12 @@ def test_a_harmonic_decays_at_second_order_and_tt_adds_little():
 
 
 def test_every_mode_is_damped_at_the_stable_step():
-    n, solver = 8, make(harmonic(1), 8)
+    n, solver = 8, make(harmonic(1), 8, tuned=False)
     with jax.enable_x64(True):
-        apply = jax.jit(jax.vmap(lambda field: laplacian(solver.layout, solver.tables, field)))
-        matrix = np.array(apply(np.eye(6 * n * n).reshape(-1, 6, n, n))).reshape(6 * n * n, -1)
+        # Each unit vector is one field.
+        units = np.eye(6 * n * n).reshape(-1, 6, n, n).swapaxes(0, 1)
+        after = jax.jit(partial(diffuse, solver.layout))(solver.tables.geometry, units, 1.0)
+    matrix = (np.array(after) - units).swapaxes(0, 1).reshape(6 * n * n, -1)
     rates = np.sort(np.linalg.eigvals(matrix))[::-1]
     np.testing.assert_allclose(rates[:9], [0] + [-2] * 3 + [-6] * 5, rtol=0.03, atol=1e-11)
     z = rates[1:] * float(solver.tables.dt)

@@ -7,7 +7,7 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
-from ttsphere.analysis import curves, views
+from ttsphere.analysis import curves
 from ttsphere.analysis.maps import MapRow, open_subject
 from ttsphere.analysis.records import Run, read_runs, read_table
 from ttsphere.analysis.style import COLOURS, new_figure, styled
@@ -26,8 +26,8 @@ def draw(out_dir: str | PathLike[str]) -> Path:
         figure = new_figure(13.5, 7.2 if subject else 3.8, f"{runs[0].heading}, day {day:.4g}")
         below: Any = figure
         if subject:
-            above, below = figure.subfigures(2, height_ratios=(1.05, 1))
-            MapRow(above, subject, views.world(), [subject.nearest(None)])
+            above, below = figure.subfigures(2, squeeze=False, height_ratios=(1.05, 1)).flat
+            MapRow(above, subject, subject.view(subject.view_names()[0]), [subject.nearest(None)])
         left, middle, right = below.subplots(1, 3, gridspec_kw={"wspace": 0.06})
         curves.difference(left, comparison, runs[1])
         curves.ranks(middle, runs[0], comparison)
@@ -62,7 +62,7 @@ def verdict(tt: Run, dense: Run) -> str:
         return "No step was timed."
     winner = "dense solver" if times[1] <= times[0] else "tensor train"
     ratio = max(times[0] / times[1], times[1] / times[0])
-    return f"At C{tt.summary['n']} the {winner} stepped {ratio:.1f} times as fast."
+    return f"At {tt.size} the {winner} stepped {ratio:.1f} times as fast."
 
 
 def _figures(axes: Axes, tt: Run, dense: Run) -> None:

@@ -53,13 +53,15 @@ def ranks(axes: Axes, run: Run, comparison: Table) -> None:
 def invariant(axes: Axes, runs: list[Run], name: str) -> None:
     for run in runs:
         values, backend = run.diagnostics[name], run.summary["backend"]
-        supplied = run.diagnostics.get("supplied", 0.0)
+        supplied = run.diagnostics.get("supplied", 0.0) if name == "mass" else 0.0
         # A source can start from nothing, and a tracer of both signs can sum to nothing.
         size = np.max(abs(values[0] + supplied))
         change = (values - supplied - values[0]) / (size or 1.0)
         style = ".-" if backend == "tt" else ".--"
         axes.plot(run.diagnostics["days"], change, style, color=COLOURS[backend], label=run.label)
-    title = "Heat, less that supplied" if np.ndim(supplied) else name.replace("_", " ").capitalize()
+    title = name.replace("_", " ").capitalize()
+    if np.ndim(supplied):
+        title = f"{title if run.is_planar else 'Heat'}, less that supplied"
     _against_time(axes, title, "relative change" if size else "change, in SI units")
     axes.ticklabel_format(axis="y", scilimits=(-2, 3))
     if len(runs) > 1:
@@ -78,7 +80,7 @@ def singular_values(by_mode: Axes, by_time: Axes, frames: Frames, variable: str)
     shades = ScalarMappable(Normalize(days[0], max(days[-1], days[0] + 1e-9)), "viridis")
     for day, values in zip(days, spectra, strict=True):
         by_mode.plot(modes, values, color=shades.to_rgba(day), linewidth=1)
-    by_mode.set(title="Singular values of a face", xlabel="mode", ylabel=label)
+    by_mode.set(title="Singular values", xlabel="mode", ylabel=label)
     by_mode.grid()
     by_mode.figure.colorbar(shades, ax=by_mode, label="days")
 
@@ -93,7 +95,7 @@ def singular_values(by_mode: Axes, by_time: Axes, frames: Frames, variable: str)
 
 
 def spectrum(faces: np.ndarray) -> np.ndarray:
-    values = np.linalg.svd(faces, compute_uv=False).max(axis=0)
+    values = np.atleast_2d(np.linalg.svd(faces, compute_uv=False)).max(axis=0)
     return values[:SPECTRUM_LENGTH] / faces.shape[-1]
 
 

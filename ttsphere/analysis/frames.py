@@ -1,6 +1,6 @@
 """A run's saved states, whichever file holds them, read one field at a time."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import lru_cache
@@ -15,7 +15,8 @@ from ttsphere.sphere.grid import Grid, to_lon_lat
 # No picture shows more cells than this along a face's side, so no more are read.
 MOST_CELLS = 384
 SOURCES = ("fields.nc", "fields.zarr", "cores", "latlon.nc")
-MAIN_VARIABLES = ("height", "tracer", "temperature")
+PLANAR_SOURCES = SOURCES[:2]
+MAIN_VARIABLES = ("height", "tracer", "temperature", "elevation")
 
 
 @dataclass(frozen=True)
@@ -49,11 +50,29 @@ class LatLonLayout:
 
 
 @dataclass(frozen=True)
+class PlaneLayout:
+    """Values shaped (y, x), held at the same distances along both axes."""
+
+    metres: np.ndarray
+
+    @property
+    def side(self) -> float:
+        return float(self.metres[0] + self.metres[-1])
+
+    def interpolator(self, points: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+        where = np.interp(points[::-1], self.metres, np.arange(len(self.metres)))
+        return lambda values: _linear(values, where)
+
+
+Layout = CubeLayout | LatLonLayout | PlaneLayout
+
+
+@dataclass(frozen=True)
 class Frames:
     source: Path
     days: np.ndarray
     units: dict[str, str]  # by variable
-    layout: CubeLayout | LatLonLayout
+    layout: Layout
     read: Callable[[str, int], np.ndarray]  # a variable at one of the times
 
     def variable(self, wanted: str | None) -> str:
@@ -67,13 +86,13 @@ class Frames:
         return wanted.lower()
 
 
-def open_frames(files: ExitStack, runs: list[Path]) -> list[Frames]:
-    """The best record of their states that all these runs kept, or else that the first kept.
+def open_frames(files: ExitStack, runs: list[Path], sources: Sequence[str]) -> list[Frames]:
+    """The first of the `sources` that all these runs kept, or else that the first kept.
 
     The list is empty if there is none. The files stay open as long as `files` does.
     """
     for group in (runs, runs[:1]):
-        for name in SOURCES:
+        for name in sources:
             if all((run / name).exists() for run in group):
                 found = [_open(files, run / name) for run in group]
                 if all(len(frames.days) for frames in found):
@@ -114,10 +133,13 @@ def _from_cores(source: Path) -> Frames:
 
 
 def _from_dataset(source: Path, data: Any) -> Frames:
-    layout: CubeLayout | LatLonLayout
+    layout: Layout
     if "nf" in data.dims:
         layout = CubeLayout(Grid(data.sizes["Xdim"]), _thin(data.sizes["Xdim"], MOST_CELLS))
         rows = columns = layout.cells
+    elif "x" in data.dims:
+        rows = columns = _thin(data.sizes["x"], 2 * MOST_CELLS)
+        layout = PlaneLayout(data["x"].values[columns])
     else:
         rows, columns = (_thin(data.sizes[axis], 4 * MOST_CELLS) for axis in ("lat", "lon"))
         layout = LatLonLayout(data["lat"].values[rows], data["lon"].values[columns])

@@ -10,14 +10,15 @@ from matplotlib.figure import FigureBase
 from matplotlib.image import AxesImage
 from matplotlib.patches import Polygon
 
-from ttsphere.analysis.frames import Frames, open_frames
+from ttsphere.analysis import views
+from ttsphere.analysis.frames import PLANAR_SOURCES, SOURCES, Frames, PlaneLayout, open_frames
 from ttsphere.analysis.records import Run
 from ttsphere.analysis.style import with_units
 from ttsphere.analysis.views import View
 from ttsphere.errors import InputError
 from ttsphere.sphere.grid import FACES, Grid, to_lon_lat
 
-SIGNED = ("u", "v", "vorticity")
+SIGNED = ("u", "v", "vorticity", "elevation")
 COLOUR_MAPS = {"temperature": "inferno", **dict.fromkeys(SIGNED, "RdBu_r")}
 # A label's offset in points, and its alignment.
 _LABEL_SIDES = {
@@ -64,7 +65,18 @@ class Subject:
         each = np.array([[(f.min(), f.max()) for f in self.read(index)] for index in indices])
         return np.stack([each[..., 0].min(axis=0), each[..., 1].max(axis=0)], axis=1)
 
-    def focus(self, index: int) -> tuple[float, float]:
+    def view_names(self, wanted: Sequence[str] = views.NAMES) -> Sequence[str]:
+        return ["plane"] if isinstance(self.frames[0].layout, PlaneLayout) else wanted
+
+    def view(self, name: str, index: int = -1, centre: tuple[float, float] | None = None) -> View:
+        """Without a `centre`, the globe faces the strongest feature of the output `index`."""
+        if isinstance(layout := self.frames[0].layout, PlaneLayout):
+            return views.plane(layout.side)
+        if name == "globe":
+            return views.globe(*(centre or self._focus(index)))
+        return views.cube() if name == "cube" else views.world()
+
+    def _focus(self, index: int) -> tuple[float, float]:
         """Degrees east and north of the strongest feature, drawn in from the poles."""
         points = np.hstack([Grid(33).points(face).reshape(3, -1) for face in range(FACES)])
         values = self.frames[0].layout.interpolator(points)(self.read(index)[0])
@@ -74,7 +86,8 @@ class Subject:
 
 def open_subject(files: ExitStack, runs: list[Run], variable: str | None = None) -> Subject | None:
     """None if no states were saved. The files stay open as long as `files` does."""
-    frames = open_frames(files, [run.directory for run in runs])
+    sources = PLANAR_SOURCES if runs[0].is_planar else SOURCES
+    frames = open_frames(files, [run.directory for run in runs], sources)
     labels = [run.label for run in runs[: len(frames)]]
     return Subject(labels, frames, frames[0].variable(variable)) if frames else None
 

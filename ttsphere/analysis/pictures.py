@@ -9,7 +9,7 @@ import matplotlib
 from matplotlib.figure import Figure
 
 from ttsphere.analysis import comparison_plot, curves, views
-from ttsphere.analysis.frames import CubeLayout
+from ttsphere.analysis.frames import LatLonLayout
 from ttsphere.analysis.maps import MapRow, Subject, open_subject
 from ttsphere.analysis.records import Run, Table, read_runs, read_table
 from ttsphere.analysis.style import new_figure, styled
@@ -23,6 +23,7 @@ VIDEO_SECONDS, SLOWEST, FASTEST = 8, 2, 25
 SIZES = {
     "world": ((8.0, 5.4), (13.5, 3.8)),
     "globe": ((5.4, 6.2), (12.0, 5.4)),
+    "plane": ((5.8, 6.2), (13.0, 5.2)),
     "cube": ((7.4, 6.4), (13.5, 4.6)),
 }
 NO_STATES = "the run saved no fields to map: drop --no-fields, or add --cores or --latlon"
@@ -69,14 +70,14 @@ def plot(
                 note(
                     f"the video has {len(subject.days)} frames: a shorter --output-every adds more"
                 )
-            for name in names:
-                laid_out = views.make(name, centre or subject.focus(index))
+            for name in (shown := subject.view_names(names)):
+                laid_out = subject.view(name, index, centre)
                 stem = f"{subject.variable}_{name}"
                 figure, _ = _maps(runs[0].heading, subject, name, laid_out, [index])
                 figure.savefig(target(f"{stem}.png"))
-                if video and name == names[0]:
+                if video and name == shown[0]:
                     _film(runs[0].heading, subject, name, laid_out, target(f"{stem}.{video}"))
-            if isinstance(subject.frames[0].layout, CubeLayout):
+            if not isinstance(subject.frames[0].layout, LatLonLayout):
                 _spectra(runs[0], subject).savefig(
                     target(f"{subject.variable}_singular_values.png")
                 )
@@ -84,7 +85,7 @@ def plot(
                 note("a latitude-longitude grid has no faces, so there are no singular values")
         if all(run.diagnostics for run in runs):
             _invariants(runs).savefig(target("conserved.png"))
-        if "max_rank" in runs[0].diagnostics:
+        if any(runs[0].diagnostics.get("max_rank", [])):
             _ranks(runs[0], comparison).savefig(target("ranks.png"))
     if comparison:
         written.append(comparison_plot.draw(directory))

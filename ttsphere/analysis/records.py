@@ -21,12 +21,20 @@ class Run:
 
     @property
     def label(self) -> str:
-        return LABELS[self.summary["backend"]]
+        return LABELS.get(self.summary["backend"], "Automatic")
+
+    @property
+    def is_planar(self) -> bool:
+        return (self.summary.get("case") or "").startswith("planar-")
+
+    @property
+    def size(self) -> str:
+        return f"{'N = ' if self.is_planar else 'C'}{self.summary['n']}"
 
     @property
     def heading(self) -> str:
         status = self.summary["status"]
-        start = f"{self.summary.get('case') or 'Own start'}, C{self.summary['n']}"
+        start = f"{self.summary.get('case') or 'Own start'}, {self.size}"
         return start if status == "completed" else f"{start} ({status})"
 
 

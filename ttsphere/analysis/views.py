@@ -1,4 +1,4 @@
-"""Three ways to lay the sphere on a page.
+"""Three ways to lay the sphere on a page, and one for the plane.
 
 A view gives the point behind each pixel, so a picture is one image whatever the grid's size, and
 has no seam to mend at the date line.
@@ -15,6 +15,7 @@ NAMES = ("world", "globe", "cube")
 LINE_POINTS = 361
 # Each face's lower left corner in the unfolded cube.
 NET = {3: (0, 1), 0: (1, 1), 1: (2, 1), 2: (3, 1), 4: (1, 2), 5: (1, 0)}
+SQUARE = np.array([[0.0, 1, 1, 0, 0], [0, 0, 1, 1, 0]])
 FACE_NAMES = ("0°", "90°E", "180°", "90°W", "north", "south")
 
 
@@ -32,10 +33,6 @@ class View:
     def extent(self) -> tuple[float, float, float, float]:
         x, y = self.outline
         return x.min(), x.max(), y.min(), y.max()
-
-
-def make(name: str, centre: tuple[float, float]) -> View:
-    return globe(*centre) if name == "globe" else {"world": world, "cube": cube}[name]()
 
 
 def world(rows: int = 400) -> View:
@@ -86,13 +83,20 @@ def cube(side: int = 200) -> View:
     points = np.ones((3, 3 * side, 4 * side)) / np.sqrt(3)
     for face, (x, y) in NET.items():
         points[:, y * side : (y + 1) * side, x * side : (x + 1) * side] = Grid(side).points(face)
-    square = np.array([[0.0, 1, 1, 0, 0], [0, 0, 1, 1, 0]])
     outline = np.array(
         [[0.0, 1, 1, 2, 2, 4, 4, 2, 2, 1, 1, 0, 0], [1, 1, 0, 0, 1, 1, 2, 2, 3, 3, 2, 2, 1]]
     )
-    edges = [square + np.array(corner)[:, None] for corner in NET.values()]
+    edges = [SQUARE + np.array(corner)[:, None] for corner in NET.values()]
     labels = [(x, y + 1.0, f"{face}: {FACE_NAMES[face]}", "inside") for face, (x, y) in NET.items()]
     return View(points, outline, edges, [], list(labels))
+
+
+def plane(side: float, rows: int = 500) -> View:
+    """The square of the planar cases, `side` metres wide. Its points are (x, y) in metres."""
+    along = side / 2 + _centres(side / 2, rows)
+    labels = [(x, 0.0, f"{x / 1000:g} km", "below") for x in (0.0, side / 2, side)]
+    labels += [(0.0, y, f"{y / 1000:g} km", "left") for y in (side / 2, side)]
+    return View(np.array(np.meshgrid(along, along)), side * SQUARE, [], [], labels)
 
 
 def _centres(half_width: float, count: int) -> np.ndarray:

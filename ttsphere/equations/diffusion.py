@@ -10,7 +10,7 @@ from ttsphere.equations.base import Planet, Value, Values
 class Diffusion:
     """The fields are the temperature in K and the fixed heating in K/s.
 
-    Its flux needs gradients, not edge states, so it has its own stencil: scheme/conduction.py.
+    Its flux needs gradients, not edge states, so it has its own stencil: scheme/laplacian.py.
     """
 
     peak: float  # the temperature's typical largest size

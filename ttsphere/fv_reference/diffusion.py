@@ -1,68 +1,67 @@
-"""Dense thermal diffusion, in plain JAX."""
+"""Dense thermal diffusion and damping."""
 
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
-from ttsphere.equations.runge_kutta import Stage
+from ttsphere.equations.runge_kutta import Stage, ssp_rk3
 from ttsphere.fv_reference.solver import DenseSolver
 from ttsphere.fv_reference.step import DenseState, edge_strips
-from ttsphere.scheme.conduction import LINES, Border, border, border_gain, tangents, through_stages
+from ttsphere.scheme.damping import DampedTables, Damping, damping_tables
+from ttsphere.scheme.laplacian import LINES, Geometry, border_gain, geometry
+from ttsphere.scheme.laplacian_lines import diffuse_lines
 from ttsphere.scheme.layout import Layout
+from ttsphere.scheme.problem import Discretisation, Problem
+
+
+def diffuse(layout: Layout, tables: Geometry, fields: jax.Array, strength: jax.Array) -> jax.Array:
+    """q + strength * Laplacian(q) on the unit sphere, for fields (tile, field, row, column)."""
+    sides = border_gain(layout, tables, edge_strips(fields, LINES))
+    rows = jnp.broadcast_to(jnp.arange(fields.shape[2]), fields.shape[::2])
+    strength = jnp.broadcast_to(strength, fields.shape[:2])
+    return diffuse_lines(layout, tables, fields, rows, 0, sides, strength)
 
 
 class DiffusionTables(NamedTuple):
-    cells: Any  # tangents at the centres, (tile, axis, m)
-    edges: Any  # and at the edges between them
-    border: Border
+    geometry: Geometry
     fixed: tuple[tuple[Any, None]]  # the heating, which needs no halo
     dt: Any  # scaled
-
-
-def _gain_along_rows(field: jax.Array, x: jax.Array, y: jax.Array) -> jax.Array:
-    """Through the edges between a tile's columns, at tangents x, in the rows at tangents y."""
-    x, y = x[:, None, :], y[:, :, None]
-    pairs = jnp.pad(field[..., 1:] + field[..., :-1], [(0, 0), (1, 1), (0, 0)], mode="edge")
-    flux = (1 + y * y) * jnp.diff(field) + x * y * (pairs[:, 2:] - pairs[:, :-2]) / 4
-    return jnp.diff(jnp.pad(flux / jnp.sqrt(1 + x * x + y * y), [(0, 0), (0, 0), (1, 1)]))
-
-
-def laplacian(layout: Layout, tables: DiffusionTables, field: jax.Array) -> jax.Array:
-    """On the unit sphere, of a field shaped (tile, row, column)."""
-    cells, edges = tables.cells, tables.edges
-    sides = border_gain(layout, tables.border, edge_strips(field[:, None], LINES)[:, :, :, 0])
-    gain = _gain_along_rows(field, edges[:, 1], cells[:, 0])
-    gain += _gain_along_rows(field.mT, edges[:, 0], cells[:, 1]).mT
-    gain = gain.at[:, 0].add(sides[:, 0]).at[:, -1].add(sides[:, 1])
-    gain = gain.at[:, :, 0].add(sides[:, 2]).at[:, :, -1].add(sides[:, 3])
-    yy, xx = 1 + cells[:, 0, :, None] ** 2, 1 + cells[:, 1, None, :] ** 2
-    squared, spacing = xx + yy - 1, layout.discretisation.grid.spacing
-    return gain * squared * jnp.sqrt(squared) / (spacing**2 * xx * yy)
 
 
 class DenseDiffusionSolver(DenseSolver):
     @cached_property
     def tables(self) -> DiffusionTables:  # type: ignore[override]
-        grid, equation = self.discretisation.grid, self.problem.equation
-        cells, edges = (
-            np.stack([tangents(grid, tile, offset) for tile in range(grid.tile_count)])
-            for offset in (0.0, 0.5)
-        )
-        heating = (self._evaluate(slice(1, None)), None)
-        dt = self.discretisation.dt * equation.rate  # type: ignore[attr-defined]
+        setup, heating = self.discretisation, (self._evaluate(slice(1, None)), None)
+        dt = setup.dt * self.problem.equation.rate  # type: ignore[attr-defined]
         with jax.enable_x64(True):
-            return self.layout.place(
-                DiffusionTables(cells, edges[..., :-1], border(grid), (heating,), dt)
-            )
+            return self.layout.place(DiffusionTables(geometry(setup.grid), (heating,), dt))
 
     def _step(self, tables: Any, state: DenseState, in_place: bool) -> DenseState:
-        start, heating = state.fields[:, 0], tables.fixed[0][0][:, 0]
+        start, ((heating, _),) = state.fields, tables.fixed
 
         def advance(current: jax.Array, stage: Stage) -> jax.Array:
-            rate = laplacian(self.layout, tables, current) + heating
-            return start + stage.weight * (current - start + tables.dt * rate)
+            spread = diffuse(self.layout, tables.geometry, current, tables.dt)
+            return start + jnp.asarray(stage.weight, start.dtype) * (spread - start + tables.dt * heating)
 
-        return DenseState(through_stages(advance, start, start.dtype)[:, None], state.step + 1)
+        return DenseState(ssp_rk3(advance, start, loop=True), state.step + 1)
+
+
+class DampedDenseSolver(DenseSolver):
+    def __init__(self, problem: Problem, discretisation: Discretisation, damping: Damping) -> None:
+        super().__init__(problem, discretisation)
+        self.damping = damping
+
+    @cached_property
+    def tables(self) -> DampedTables:  # type: ignore[override]
+        own = damping_tables(self.damping, self.problem.equation, self.discretisation)
+        with jax.enable_x64(True):
+            return DampedTables(super().tables, *self.layout.place(own))
+
+    def _step(self, tables: Any, state: DenseState, in_place: bool) -> DenseState:
+        state = super()._step(tables.flow, state, in_place)
+        fields = state.fields
+        for strength in tables.strengths.swapaxes(0, 1):
+            fields = diffuse(self.layout, tables.geometry, fields, strength)
+        return state._replace(fields=fields)

@@ -13,7 +13,7 @@ from ttsphere.simulation.layout import Band
 from ttsphere.simulation.model import Measurement
 from ttsphere.simulation.sphere_model import SphereModel
 
-FLOW_OPTIONS = ("reconstruction", "limiter", "flux")
+FLOW_OPTIONS = ("reconstruction", "limiter", "flux", "viscosity", "hyperdiffusion")
 
 
 class DiffusionModel(SphereModel):

@@ -13,8 +13,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ttsphere.equations.runge_kutta import Stage
-from ttsphere.scheme.conduction import LINES, Border, border, border_gain, through_stages
+from ttsphere.equations.runge_kutta import Stage, ssp_rk3
+from ttsphere.scheme.laplacian import LINES, Geometry, border_gain, geometry
 from ttsphere.scheme.layout import Layout
 from ttsphere.sphere.grid import Grid
 from ttsphere.tt import fibres
@@ -40,7 +40,7 @@ class Heating(NamedTuple):
 
 class DiffusionTables(NamedTuple):
     operator: Any  # (tile, term, axis, offset, cell)
-    border: Border
+    geometry: Geometry
     border_areas: Any  # (tile, side, cell)
     areas: Any  # (tile, axis, term, cell)
     probes: Any  # (tile, PROBES, cell)
@@ -88,16 +88,18 @@ def step(layout: Layout, tables: DiffusionTables, state: TTState) -> TTState:
     start, source = _pair(linalg, state.factors), _pair(linalg, heating.factors)
 
     def advance(current: tuple, stage: Stage) -> tuple:
-        factors, mass = current
-        now, gain = _pair(linalg, factors), stage.weight * tables.dt
-        strips = edge_strips(linalg, factors, LINES)[:, :, :, 0]
-        sides = border_gain(layout, tables.border, strips)
+        (factors, mass), share = current, jnp.asarray(stage.weight, start.dtype)
+        now, gain = _pair(linalg, factors), share * tables.dt
+        strips = edge_strips(linalg, factors, LINES)
+        sides = border_gain(layout, tables.geometry, strips)[:, :, 0]
         rim = _border_pair(sides / tables.border_areas)
-        parts = [(1 - stage.weight, start), (stage.weight, now), (gain, source), (gain, rim)]
+        parts = [(1 - share, start), (share, now), (gain, source), (gain, rim)]
         known = jnp.concatenate([pair.at[:, 0].multiply(weight) for weight, pair in parts], axis=2)
         # The rounded operator does not quite ignore a constant, so it is not shown the background.
         level = (
-            jnp.ones_like(now[:, :, :1]).at[:, 0].multiply(-strips.mean((1, 2, 3))[:, None, None])
+            jnp.ones_like(now[:, :, :1])
+            .at[:, 0]
+            .multiply(-strips.mean((1, 2, 3, 4))[:, None, None])
         )
         anomaly = jnp.concatenate([now, level], axis=2).at[:, 0].multiply(gain)
         shifted = [jnp.roll(anomaly, -offset, axis=-1) for offset in OFFSETS]
@@ -123,10 +125,10 @@ def step(layout: Layout, tables: DiffusionTables, state: TTState) -> TTState:
 
         guesses = jnp.concatenate([factors.bases[:, 1], tables.probes], axis=1)[:, :size]
         inflow = sides.sum(axis=(1, 2)) + heating.total
-        mass = state.mass + stage.weight * (mass - state.mass + tables.dt * inflow[:, None])
+        mass = state.mass + share * (mass - state.mass + tables.dt * inflow[:, None])
         return _round(linalg, project, guesses, rank), mass
 
-    (bases, core), mass = through_stages(advance, (state.factors, state.mass), start.dtype)
+    (bases, core), mass = ssp_rk3(advance, (state.factors, state.mass), loop=True)
     core = fibres.with_sum(core, fibres.weights_on_core(linalg, bases, tables.areas)[:, None], mass)
     # No fibres are stepped, but the check for faults looks along them.
     picks = np.linspace(0, size - 1, state.picks.shape[-1]).round().astype(np.int32)
@@ -151,7 +153,7 @@ class TTDiffusionSolver(TTSolver):
         probes = np.random.RandomState(0).normal(size=(PROBES, self.size)) / np.sqrt(self.size)
         tables = DiffusionTables(
             operator=laplacian_terms(grid, min(max(accuracy, OPERATOR_TOL), LOOSEST_OPERATOR)),
-            border=border(grid),
+            geometry=geometry(grid),
             border_areas=np.stack([_border_areas(grid, tile) for tile in range(grid.tile_count)]),
             areas=self._areas,
             probes=np.tile(probes, (grid.tile_count, 1, 1)),

@@ -1,0 +1,60 @@
+"""Viscosity and hyperdiffusion, as one explicit step after each step of the flow.
+
+With L the Laplacian, that step multiplies by 1 + a L - b L^2, which is (1 + r L)(1 + s L) with
+r >= 0 >= s. So it is one or two passes of plain diffusion, each conservative. The smoothing pass
+comes first, and what lies between the passes is as easy to compress as the state itself.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ttsphere.equations.base import Equation
+from ttsphere.equations.shallow_water import ShallowWater
+from ttsphere.scheme.laplacian import FASTEST_DECAY, Geometry, geometry
+from ttsphere.scheme.problem import Discretisation
+from ttsphere.sphere.grid import Grid
+
+
+@dataclass(frozen=True)
+class Damping:
+    viscosity: float = 0.0  # m^2/s
+    hyperdiffusion: float = 0.0  # m^4/s
+
+    def stable_step(self, grid: Grid, radius: float) -> float:
+        """The step that just removes the shortest wave: half of the limit of stability."""
+        decay = FASTEST_DECAY / (radius * grid.spacing) ** 2
+        return 1 / (self.viscosity * decay + self.hyperdiffusion * decay**2)
+
+    def passes(self, dt: float, radius: float) -> list[float]:
+        """r, and s unless it is zero, on the unit sphere."""
+        a, b = dt * self.viscosity / radius**2, dt * self.hyperdiffusion / radius**4
+        first = a / 2 + math.sqrt(a * a / 4 + b)
+        return [first, -b / first] if b else [first]
+
+
+def momentum_only(equation: Equation) -> bool:
+    """Over a bed, no linear operator moves tracers with the water that smoothing moves."""
+    return isinstance(equation, ShallowWater) and equation.has_bed and bool(equation.tracers)
+
+
+class DampedTables(NamedTuple):
+    flow: Any  # the undamped solver's tables
+    geometry: Geometry
+    strengths: Any  # (tile, pass, variable)
+
+    @property
+    def fixed(self) -> Any:
+        return self.flow.fixed
+
+
+def damping_tables(
+    damping: Damping, equation: Equation, setup: Discretisation
+) -> tuple[Geometry, np.ndarray]:
+    damped = np.ones(equation.variables)
+    if momentum_only(equation):
+        damped[list(equation.conserved)] = 0
+    strengths = np.outer(damping.passes(setup.dt, equation.planet.radius), damped)
+    return geometry(setup.grid), np.tile(strengths, (setup.grid.tile_count, 1, 1))

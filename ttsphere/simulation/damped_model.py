@@ -1,0 +1,50 @@
+"""A flow with viscosity or hyperdiffusion, as the time loop sees it."""
+
+from collections.abc import Sequence
+
+from jax.sharding import Mesh
+
+from ttsphere.errors import InputError
+from ttsphere.scheme.damping import Damping, momentum_only
+from ttsphere.scheme.problem import Problem
+from ttsphere.scheme.solver import Solver
+from ttsphere.simulation.config import Config
+from ttsphere.simulation.sphere_model import SphereModel
+
+
+class DampedModel(SphereModel):
+    def __init__(
+        self, config: Config, problem: Problem, name: str, days: float, notes: Sequence[str] = ()
+    ) -> None:
+        if config.degree:
+            raise InputError("--degree does not work with damping; drop one of the two")
+        super().__init__(config, problem, name, days, notes)
+        self.damping = Damping(config.viscosity, config.hyperdiffusion)
+        flow, both = super().stable_step(), self.stable_step()
+        if both < flow:
+            self.notes.append(
+                f"damping limits the step to {both:.4g} s, where the flow allows {flow:.4g} s"
+            )
+        if momentum_only(problem.equation):
+            self.notes.append("with tracers over a bed, only momentum is damped")
+        if problem.exact:
+            self.notes.append("errors are measured from the exact solution without damping")
+
+    def stable_step(self) -> float:
+        step = min(super().stable_step(), self.damping.stable_step(self.grid, self.radius))
+        if not step > 0:
+            raise InputError("the damping is too strong for any time step; weaken it")
+        return step
+
+    def solver(self, backend: str, config: Config, mesh: Mesh) -> Solver:
+        assert config.dt is not None
+        discretisation = self._discretisation(config.dt, mesh)
+        if backend == "dense":
+            from ttsphere.fv_reference.diffusion import DampedDenseSolver
+
+            return DampedDenseSolver(self.problem, discretisation, self.damping)
+        from ttsphere.tt_solver.damping import DampedTTSolver
+        from ttsphere.tt_solver.policy import RankPolicy
+
+        policy = RankPolicy(float(config.tol), config.max_rank, config.rank)
+        return DampedTTSolver(self.problem, discretisation, policy, self.damping)

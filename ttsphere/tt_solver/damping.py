@@ -1,0 +1,66 @@
+"""Damping in TT form. Each pass is one more stage on the step's own fibres."""
+
+from functools import cached_property
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ttsphere.scheme.damping import DampedTables, Damping, damping_tables
+from ttsphere.scheme.laplacian import LINES, border_gain
+from ttsphere.scheme.laplacian_lines import diffuse_lines
+from ttsphere.scheme.layout import Layout
+from ttsphere.scheme.problem import Discretisation, Problem
+from ttsphere.tt import fibres
+from ttsphere.tt.factors import smooth_modes
+from ttsphere.tt_solver.policy import RankPolicy
+from ttsphere.tt_solver.solver import TTSolver
+from ttsphere.tt_solver.step import TTState, edge_strips, linalg_for
+
+
+def damp(layout: Layout, tables: DampedTables, state: TTState) -> TTState:
+    linalg, picks = linalg_for(layout), state.picks
+    kept = np.array(layout.stencil.equation.conserved)
+    ballast = tables.flow.ballast * smooth_modes(*state.bases.shape[-2:]).astype(state.bases.dtype)
+    around = jnp.concatenate([jnp.maximum(picks - 1, 0), picks, picks + 1], axis=-1)
+
+    def one_pass(current: tuple, strength: jax.Array) -> tuple[tuple, None]:
+        factors, interpolators, mass = current
+        sides = border_gain(layout, tables.geometry, edge_strips(linalg, factors, LINES))
+        amounts = fibres.coefficients(linalg, factors, around).swapaxes(2, 3)
+        windows = fibres.expand(linalg, amounts, factors.bases)
+        values = jnp.stack(
+            [
+                diffuse_lines(
+                    layout, tables.geometry, windows[:, run], lines, 1 - run, sides, strength
+                )
+                for run, lines in enumerate([picks[:, 1], picks[:, 0]])
+            ],
+            axis=1,
+        )
+        mass += (strength * sides.sum(axis=(1, 3)))[:, kept]
+        return (*fibres.refit(linalg, factors, interpolators, values, picks, ballast), mass), None
+
+    first = state.factors, fibres.interpolators(linalg, state.bases, picks), state.mass
+    ((bases, core), _, mass), _ = jax.lax.scan(one_pass, first, tables.strengths.swapaxes(0, 1))
+    areas = fibres.weights_on_core(linalg, bases, tables.flow.areas)
+    core = core.at[:, kept].set(fibres.with_sum(core[:, kept], areas[:, None], mass))
+    return state._replace(bases=bases, core=core, mass=mass)
+
+
+class DampedTTSolver(TTSolver):
+    def __init__(
+        self, problem: Problem, discretisation: Discretisation, policy: RankPolicy, damping: Damping
+    ) -> None:
+        super().__init__(problem, discretisation, policy)
+        self.damping = damping
+
+    @cached_property
+    def tables(self) -> DampedTables:  # type: ignore[override]
+        own = damping_tables(self.damping, self.problem.equation, self.discretisation)
+        with jax.enable_x64(True):
+            return DampedTables(super().tables, *self.layout.place(own))
+
+    def _step(self, tables: Any, state: TTState) -> TTState:
+        return damp(self.layout, tables, super()._step(tables.flow, state))
