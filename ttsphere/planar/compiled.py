@@ -16,7 +16,7 @@ from ttsphere.tt.stencil_kernel import Factors, round_stencil_sum
 # The cores are padded to a multiple of this rank, and each size compiles once.
 _RANK_STEP = 4
 # A run of steps that outgrows its cores is repeated, so runs are short.
-_LONGEST_RUN = 64
+_LONGEST_RUN = 256
 
 
 class CompiledTTSolver(TTSolver):
