@@ -79,7 +79,8 @@ def _obstacle(equation: Any) -> str | None:
     for operation in operations(jax.make_jaxpr(equation.added)([one] * count, [one] * 3, one)):
         if operation.primitive.name in ("scan", "while"):
             return "the CPU kernels cannot compile a loop"
-        if any(v.aval.shape or v.aval.dtype not in (np.float64, bool) for v in operation.outvars):
+        has_array = any(atom.aval.shape for atom in [*operation.invars, *operation.outvars])
+        if has_array or any(v.aval.dtype not in (np.float64, bool) for v in operation.outvars):
             return "the CPU kernels cannot compile a tendency that holds arrays or integers"
 
     def write(code: Code, item: Int, memory: Array, given: Array, out: Array) -> None:
