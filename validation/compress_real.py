@@ -29,7 +29,7 @@ FORMATS = ("tiles", "QTT", "harmonics", "ZFP", "SZ3")
 
 
 def row(*cells: object) -> None:
-    print("| " + " | ".join(map(str, cells)) + " |")
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
 
 
 def triple(values: list[float | None], digits: int = 3) -> str:
@@ -89,7 +89,8 @@ def picture(fields: dict[str, FieldResult]) -> None:
     for label in ("IFS t850", "IFS u200", "IFS z500", "ERA-Interim z, January mean"):
         scales = fields[label].scales
         wavelengths = [scale.wavelength_km for scale in scales]
-        right.loglog(wavelengths, [np.mean(s.results[1].ranks) for s in scales], "o-", label=label)
+        ranks = [np.mean(scale.results[1].ranks) for scale in scales]
+        right.loglog(wavelengths, ranks, "o-", label=label.split(",")[0])
     right.set(xlabel="shortest wavelength kept (km)", ylabel="mean rank of a face")
     right.set_xticks([100, 300, 1000, 3000], ["100", "300", "1000", "3000"])
     right.set_yticks([5, 10, 20, 50, 100], ["5", "10", "20", "50", "100"])

@@ -56,21 +56,11 @@ def evolving(folder: Path, out: Path) -> None:
 
 
 def analyses(folder: Path, out: Path) -> None:
-    starts = {
-        "ERA-Interim, 500 hPa": {"init": folder / ERA},
-        "IFS, 200 hPa": {"init": folder / IFS},
-        "IFS, orography, smoothed, balanced": {
-            "init": folder / IFS,
-            "orography": folder / RELIEF,
-            "smooth": 200,
-            "balance": True,
-        },
-        "IFS, z as a tracer, balanced": {"init": folder / IFS, "tracer": "z", "balance": True},
-    }
+    starts = {"IFS, 200 hPa": IFS, "ERA-Interim, 500 hPa": ERA}
     row("Start", "Steps", "Mass drift, dense", "TT", "TT less dense", "Rank, peak", "End")
-    for label, start in starts.items():
+    for label, name in starts.items():
         options = {"devices": 1, "progress": False, "overwrite": True}
-        summary = ttsphere.compare(n=48, days=5, out=out, **options, **start).summary
+        summary = ttsphere.compare(init=folder / name, n=48, days=5, out=out, **options).summary
         dense, trains = summary["dense"], summary["tt"]
         figures = (abs(dense["mass_drift"]), abs(trains["mass_drift"]), summary["difference"])
         ranks = trains["max_rank"], trains["last_rank"]

@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from ttsphere.errors import InputError
-from ttsphere.sphere.grid import FACES, FRAMES, Grid, east_north, from_lon_lat, to_lon_lat
+from ttsphere.sphere.grid import FACES, FRAMES, Grid, east_north, to_lon_lat
 
 Function = Callable[[np.ndarray], np.ndarray]
 
@@ -36,7 +36,9 @@ class LatLonGrid:
 
     @property
     def points(self) -> np.ndarray:
-        return from_lon_lat(self.lons[None, :], self.lats[:, None])
+        cosines, sines = np.cos(self.lats)[:, None], np.sin(self.lats)[:, None]
+        x, y = cosines * np.cos(self.lons), cosines * np.sin(self.lons)
+        return np.stack([x, y, np.broadcast_to(sines, x.shape)])
 
     @property
     def areas(self) -> np.ndarray:

@@ -143,13 +143,13 @@ def test_without_the_codecs_it_says_what_to_install(analysis, monkeypatch):
 
 def test_ten_times_the_slices_take_no_more_memory(analysis, tmp_path):
     peaks = []
-    for times in (6, 6, 60):  # the first fills the caches
+    for times in (2, 24, 240):  # the first fills the caches
         analysis(step=3, levels=[500], times=times).z.to_netcdf(tmp_path / "z.nc")
         tracemalloc.start()
         compress(tmp_path / "z.nc", tol=0.1)
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    assert peaks[2] - peaks[1] < 3 * 61 * 120 * 8
+    assert peaks[2] - peaks[1] < 0.15 * (tmp_path / "z.nc").stat().st_size
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,8 @@ from ttsphere import tt
 from ttsphere.analysis.compressibility import rivals, series, trains, verdict
 from ttsphere.analysis.compressibility.anomaly import Anomaly, rms, share
 from ttsphere.analysis.compressibility.archive import SavedField
-from ttsphere.analysis.compressibility.results import FieldResult, Result
-from ttsphere.analysis.compressibility.scales import Spectrum, extrapolate
+from ttsphere.analysis.compressibility.results import FieldResult, Result, Scale
+from ttsphere.analysis.compressibility.scales import by_wavelength, extrapolate
 from ttsphere.errors import InputError
 from ttsphere.readers import Variable
 from ttsphere.sphere.grid import from_lon_lat
@@ -65,20 +65,21 @@ def analyse(
     grid = data.grid if isinstance(data.grid, CubeGrid) and native else CubeGrid.equiangular(n)
     anomaly, oversampling = Anomaly.of(data, grid), max(n / own, 1.0)
 
-    spectrum = None
-    if native and not grid.gnomonic:
-        note("the cube is stretched or not gnomonic, so harmonics and wavelengths are left out")
-    elif anomaly.norm:
-        spectrum = Spectrum(data, min(n, own))
-    scales = spectrum.scales(anomaly, tolerances) if spectrum else []
-
     draw = _map_maker(grid)
     results, faces, error_maps = [], [], []
     for tol in tolerances:
         faces.append([tt.from_dense(face, tol) for face in anomaly.values])
         lost = np.stack([train.to_dense() for train in faces[-1]]) - anomaly.values
-        results.append(_result(anomaly, faces[-1], lost, tol, spectrum, options, oversampling))
+        results.append(_result(anomaly, faces[-1], lost, tol, options, oversampling))
         error_maps.append(draw(lost))
+
+    scales: list[Scale] = []
+    if native and not grid.gnomonic:
+        note("the cube is stretched or not gnomonic, so harmonics and wavelengths are left out")
+    elif anomaly.norm:
+        scales, discarded = by_wavelength(data, anomaly, min(n, own), tolerances)
+        for found in results:
+            found.alternatives.append(rivals.harmonics(discarded, anomaly.values.size, found.tol))
 
     most = series.train_length(n) if options.slices is None else options.slices
     open_axes = [("level", options.level), ("time", options.time)]
@@ -134,7 +135,6 @@ def _result(
     faces: list[tt.TensorTrain],
     lost: np.ndarray,
     tol: float,
-    spectrum: Spectrum | None,
     options: Options,
     oversampling: float,
 ) -> Result:
@@ -147,8 +147,6 @@ def _result(
             trains.quantised(anomaly, tol),
             *rivals.codecs(anomaly, tol),
         ]
-        if spectrum:
-            alternatives.append(rivals.harmonics(spectrum.discarded, anomaly.values.size, tol))
     return Result(
         tol=tol,
         ranks=[train.ranks[1] for train in faces],

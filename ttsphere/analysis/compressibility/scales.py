@@ -13,38 +13,32 @@ from ttsphere.sphere.harmonics import Harmonics
 EQUATOR_KM = 2e-3 * np.pi * Planet().radius
 FINER_GRIDS_KM = (10.0, 5.0, 1.0)
 _LOWEST_DEGREE = 5
+_RESOLVED = 1e-14  # the smallest share of the power that a difference of sums can show
 _FITTED = 3  # the last two octaves
 
 
-class Spectrum:
-    """A field in spherical harmonics, as far as a cube of N = `resolution` holds them."""
+def by_wavelength(
+    data: Slice, whole: Anomaly, resolution: int, tolerances: Sequence[float]
+) -> tuple[list[Scale], np.ndarray]:
+    """Ranks an octave apart, ending with the field as it is; and each degree's truncation error.
 
-    def __init__(self, data: Slice, resolution: int) -> None:
-        self.resolution = resolution
-        self._harmonics = harmonics = Harmonics.resolving(resolution)
-        values = data.grid.interpolate(data.values)(harmonics.grid.points)
-        values -= (values * harmonics.weights).sum() / (4 * np.pi)
-        self._coefficients = harmonics.analyse(values)
-        # What the harmonics cannot hold at all counts as error at every degree.
-        kept = np.cumsum(harmonics.power(self._coefficients))
-        self.discarded = np.sqrt(np.maximum(1 - kept / (values**2 * harmonics.weights).sum(), 0))
+    The harmonics go as far as a cube of N = `resolution` holds them.
+    """
+    harmonics = Harmonics.resolving(resolution)
+    values = data.grid.interpolate(data.values)(harmonics.grid.points)
+    values -= (values * harmonics.weights).sum() / (4 * np.pi)
+    coefficients = harmonics.analyse(values)
+    # What the harmonics cannot hold at all counts as error at every degree.
+    kept = np.cumsum(harmonics.power(coefficients)) / (values**2 * harmonics.weights).sum()
 
-    def scales(self, whole: Anomaly, tolerances: Sequence[float]) -> list[Scale]:
-        """An octave apart, ending with the field as it is."""
-        top = 2 * self.resolution
-        octaves = [round(top / 2**halvings) for halvings in range(12, 0, -1)]
-        degrees = [d for d in octaves if _LOWEST_DEGREE <= d <= self._harmonics.degree]
-        fields = self._harmonics.truncations(self._coefficients, degrees) if degrees else []
-        ranks = [
-            Anomaly.of(Slice(self._harmonics.grid, field), whole.grid).ranks(tolerances)
-            for field in fields
-        ]
-        return [
-            Scale(degree, EQUATOR_KM / degree, found)
-            for degree, found in zip(
-                [*degrees, top], [*ranks, whole.ranks(tolerances)], strict=True
-            )
-        ]
+    top = 2 * resolution
+    octaves = [round(top / 2**halvings) for halvings in range(12, 0, -1)]
+    degrees = [degree for degree in octaves if _LOWEST_DEGREE <= degree <= harmonics.degree]
+    fields = harmonics.truncations(coefficients, degrees) if degrees else []
+    ranks = [Anomaly.of(Slice(harmonics.grid, f), whole.grid).ranks(tolerances) for f in fields]
+    pairs = zip([*degrees, top], [*ranks, whole.ranks(tolerances)], strict=True)
+    scales = [Scale(degree, EQUATOR_KM / degree, found) for degree, found in pairs]
+    return scales, np.sqrt(np.maximum(1 - kept, _RESOLVED))
 
 
 def extrapolate(scales: list[Scale]) -> list[Extrapolation]:
