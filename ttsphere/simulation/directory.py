@@ -109,6 +109,7 @@ def read_manifest(directory: Path) -> dict[str, Any]:
         manifest = json.loads(path.read_bytes())
         found = int(manifest["format_version"])
         content = {key: manifest[key] for key in ("command", "configuration", "fingerprint")}
+        content["tendency"] = manifest.get("tendency", [])
     except (OSError, ValueError, KeyError, TypeError):
         raise InputError(f"{path} is damaged; restore it, or start the run again") from None
     check_version(path, found, FORMAT_VERSION)

@@ -82,7 +82,7 @@ def take_up(
             f"{config.init or 'the problem'} no longer gives the start that {directory} began "
             "from; put the original back, or start a new run"
         )
-    check_same_tendency(plan.model, manifest.get("tendency", []), directory)
+    check_same_tendency(plan.model, manifest["tendency"], directory)
     on_leader(plan.check_size)
     progress = _progress(show_bar)
     checkpoint = _latest_checkpoint(directory, plan.notes.append)
