@@ -27,6 +27,7 @@ def invoke(*arguments):
 def comparison(tmp_path_factory):
     out = tmp_path_factory.mktemp("comparison")
     options = "--case lauter --n 17 --rank 12 --days 0.125 --output-every 2 --devices 2"
+    options += " --tracers constant,gaussian-hill"
     done = invoke(
         "compare", *options.split(), "--latlon=10", "--zarr", "--cores", "--json", "--out", out
     )
@@ -58,12 +59,26 @@ def test_the_summary_follows_from_the_files(comparison):
         np.testing.assert_allclose(mass, pd.read_csv(out / name / "diagnostics.csv").mass, 1e-13)
 
 
+@pytest.mark.parametrize("backend", ["tt", "dense"])
+def test_tracers_are_written_and_accounted_for(comparison, backend):
+    out, summary, _ = comparison
+    fields = xr.load_dataset(out / backend / "fields.nc")
+    rows = pd.read_csv(out / backend / "diagnostics.csv")
+    hill = fields.tracer_gaussian_hill
+    np.testing.assert_allclose(fields.tracer_constant, 1, atol=1e-9)
+    assert abs(hill[-1] - hill[0]).max() > 0.01 * hill.max()
+    mass = (hill * fields.depth * fields.area).sum(["nf", "Ydim", "Xdim"])
+    np.testing.assert_allclose(mass, rows.mass_gaussian_hill, rtol=1e-5)
+    drifts = summary[backend]["tracer_drift"]
+    assert list(drifts) == ["constant", "gaussian_hill"] and max(drifts.values()) < 1e-12
+
+
 def test_every_format_holds_the_same_state(comparison):
     out = comparison[0] / "tt"
     fields, maps = xr.load_dataset(out / "fields.nc"), xr.load_dataset(out / "latlon.nc")
     xr.testing.assert_equal(xr.load_dataset(out / "fields.zarr"), fields)
     cores = ttsphere.load_cores(out)
-    assert cores.seconds == 10800 and cores.trains[0].shape == (17, 4, 17)
+    assert cores.seconds == 10800 and cores.trains[0].shape == (17, 7, 17)
     on_cube = cores.evaluate(fields.lons, fields.lats)
     on_map = cores.evaluate(maps.lon.values, maps.lat.values[:, None])
     for name in ("height", "depth"):
@@ -94,6 +109,8 @@ def test_uxarray_opens_the_fields(comparison):
         ("run --backend dense --cores", "no cores"),
         ("run --rank 0", "--rank"),
         ("run --case williamson2 --rotation 1e-2", "depth"),
+        ("run --tracers williamson2", "use constant, cosine-bell"),
+        ("run --case cosine-bell --tracers constant", "shallow water"),
         ("run --init absent.nc", "absent.nc"),
         ("run absent.yaml", "cannot read"),
         ("run --dys 1", "--days"),

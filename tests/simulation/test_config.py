@@ -113,5 +113,11 @@ def test_a_printed_configuration_reads_back(load):
     assert load(to_yaml(config)).model_dump() == config.model_dump()
 
 
+@pytest.mark.parametrize("value", ["[Constant, cosine-bell]", "constant, cosine_bell"])
+def test_tracers_are_a_list(load, value):
+    config = load(f"tracers: {value}")
+    assert config.tracers == load(to_yaml(config)).tracers == ("constant", "cosine-bell")
+
+
 def test_a_planet_may_be_given_whole():
     assert load_config(planet=Planet(1, 2, 3)).planet == Planet(1, 2, 3)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from ttsphere import Config, load_cores, tt
+from ttsphere import Config, InputError, cases, load_cores, tt
 from ttsphere.simulation import interpolation
 from ttsphere.simulation.cores import Cores
 from ttsphere.simulation.frame import Frame
@@ -16,7 +16,7 @@ SPEED = 2 * np.pi * RADIUS / (12 * 86400)
 class Formula:
     """A snapshot of a model's start, with its surface multiplied by `factor`."""
 
-    mass = 1.0
+    mass, totals = 1.0, np.ones(8)
 
     def __init__(self, model, factor=1.0):
         self.model, self.factor, self.cells = model, factor, 0
@@ -49,6 +49,17 @@ def test_winds_equal_the_formulas_even_at_the_pole(n):
     assert (abs(fields.lats).max() == 90) == (n == 9)
     np.testing.assert_allclose(fields.u, truth["u"], atol=1e-12)
     np.testing.assert_allclose(fields.v, truth["v"], atol=1e-12)
+
+
+@pytest.mark.parametrize("bed", [None, lambda lon, lat: 10 * lat])
+def test_a_users_tracers_come_out_as_given(bed):
+    tracers = {"one": 1, "dye": lambda lon, lat: lat}
+    model = build_model(Config(n=8), cases.from_functions(height=5000, bed=bed, tracers=tracers))
+    fields = Frame(model, "dense", Formula(model), {"step": 0, "time": 0.0}).dataset()
+    np.testing.assert_allclose(fields.tracer_one, 1)
+    np.testing.assert_allclose(fields.tracer_dye, fields.lats)
+    with pytest.raises(InputError, match="letters, digits"):
+        cases.from_functions(height=5000, tracers={"=a,b": 1})
 
 
 def test_vorticity_is_second_order_in_corners_and_across_bands():

@@ -107,7 +107,7 @@ def test_a_table_holds_whole_rows_only(tmp_path):
 
 @pytest.fixture
 def checkpoints(tmp_path):
-    checkpoints = Checkpoints(tmp_path / "é 100%25 #1?" )
+    checkpoints = Checkpoints(tmp_path / "é 100%25 #1?")
     for step in (1, 2, 3):
         checkpoints.save(checkpoint_at(step))
     return checkpoints

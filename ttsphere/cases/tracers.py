@@ -1,14 +1,31 @@
 """Passive tracers that ride on a shallow-water flow."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from ttsphere.cases.common import Scalar, survey_points
+from ttsphere.cases.catalogue import CASES
+from ttsphere.cases.common import EARTH, Scalar, Settings, survey_points
 from ttsphere.equations.shallow_water import ShallowWater
 from ttsphere.errors import InputError
 from ttsphere.scheme.problem import Problem
+
+
+def shapes(names: Sequence[str]) -> dict[str, Scalar]:
+    """Mixing ratios by name: `constant`, which is 1, or the start of any advection case."""
+    return {name.replace("-", "_"): _shape(name) for name in names}
+
+
+def _shape(name: str) -> Scalar:
+    if name == "constant":
+        return lambda points: np.ones(points.shape[1:])
+    known = [key for key, case in CASES.items() if case.description.startswith("Advection")]
+    if name not in known:
+        raise InputError(f"there is no tracer {name!r}: use constant, {', '.join(known)}")
+    initial = CASES[name].make(Settings(0.0, EARTH, "roe")).initial
+    return lambda points: initial(points)[0]
 
 
 def with_tracers(problem: Problem, ratios: Mapping[str, Scalar]) -> Problem:
@@ -16,6 +33,9 @@ def with_tracers(problem: Problem, ratios: Mapping[str, Scalar]) -> Problem:
     plain = problem.equation
     if not isinstance(plain, ShallowWater) or plain.tracers:
         raise InputError("tracers ride on shallow water, and are all given at once")
+    for name in ratios:  # a name goes into NetCDF and CSV files
+        if not (isinstance(name, str) and re.fullmatch(r"\w{1,64}", name, re.ASCII)):
+            raise InputError(f"cannot call a tracer {name!r}: use letters, digits and underscores")
     points = survey_points()
     peaks = tuple(
         (name, float(np.max(abs(ratio(points)))) or 1.0) for name, ratio in ratios.items()

@@ -1,7 +1,7 @@
 """A user's own start, from functions of longitude and latitude."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from numbers import Real
 
 import numpy as np
@@ -17,6 +17,7 @@ from ttsphere.cases.common import (
     shallow_water,
     survey_points,
 )
+from ttsphere.cases.tracers import with_tracers
 from ttsphere.equations.advection import Advection
 from ttsphere.equations.base import Planet, Values
 from ttsphere.equations.diffusion import Diffusion
@@ -28,7 +29,7 @@ from ttsphere.sphere.grid import east_north, to_lon_lat
 Given = Callable[[np.ndarray, np.ndarray], ArrayLike] | float
 # What may go with each kind of start.
 COMPANIONS = {
-    "height": ("u", "v", "bed"),
+    "height": ("u", "v", "bed", "tracers"),
     "tracer": ("u", "v"),
     "temperature": ("heating", "diffusivity"),
 }
@@ -42,6 +43,7 @@ def from_functions(
     u: Given | None = None,
     v: Given | None = None,
     bed: Given | None = None,
+    tracers: Mapping[str, Given] | None = None,
     heating: Given | None = None,
     diffusivity: float | None = None,
     planet: Planet = EARTH,
@@ -53,7 +55,8 @@ def from_functions(
     longitude from -180 to 180. `height` is the free surface and `bed` the ground, both in metres
     above the same level. `u` is the eastward wind and `v` the northward one, in m/s; a tracer's
     wind is steady. `temperature` is in K, its steady `heating` in K/s, and `diffusivity` a number
-    in m^2/s. A wind, bed or heating that is left out is zero.
+    in m^2/s. A wind, bed or heating that is left out is zero. `tracers` names the mixing ratios
+    that shallow water carries.
     """
     starts = {"height": height, "tracer": tracer, "temperature": temperature}
     others = {"u": u, "v": v, "bed": bed, "heating": heating, "diffusivity": diffusivity}
@@ -64,7 +67,7 @@ def from_functions(
             "(diffusion)"
         )
     (kind,) = kinds
-    for name, given in others.items():
+    for name, given in {**others, "tracers": tracers}.items():
         if given is not None and name not in COMPANIONS[kind]:
             raise InputError(f"{name} has no effect on a {kind}: leave it out")
     start = _scalar(kind, starts[kind])
@@ -73,13 +76,18 @@ def from_functions(
     wind = _wind(_scalar("u", u), _scalar("v", v))
     if kind == "tracer":
         return _advection(start, wind, planet)
-    return shallow_water(
+    flow = shallow_water(
         Settings(0.0, planet, flux),
         start,
         wind,
         bed=None if bed is None else _scalar("bed", bed),
         remedy="give height as the whole free surface in metres, above the bed everywhere",
     )
+    if not tracers:
+        return flow
+    if not isinstance(tracers, Mapping):
+        raise InputError("give tracers as a mapping, such as {'dye': f}")
+    return with_tracers(flow, {name: _scalar(name, given) for name, given in tracers.items()})
 
 
 def _diffusion(

@@ -1,11 +1,13 @@
 """Checkpoints: the solvers' states and the run's tallies, saved by Orbax with a checksum."""
 
 import json
+import logging
 import os
 import re
 import shutil
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -45,10 +47,11 @@ class Checkpoints:
         tree = {"states": checkpoint.states, "header": np.frombuffer(text, np.uint8)}
         self.directory.mkdir(exist_ok=True)
         try:
-            _checkpointer().save(self.path(checkpoint.step), tree | {"crc32": _checksum(tree)})
+            with _checkpointer() as checkpointer:
+                checkpointer.save(self.path(checkpoint.step), tree | {"crc32": _checksum(tree)})
         except Exception as error:  # a full disk surfaces from TensorStore as ValueError
             self.remove_unfinished()
-            cause = str(error).split("[")[0].strip()
+            cause = "no space left" if "RESOURCE_EXHAUSTED" in str(error) else f"{error!s:.200}"
             raise OSError(f"{self.path(checkpoint.step)}: {cause}") from None
         for step in self.steps()[KEPT:]:
             self._remove(step)
@@ -56,12 +59,12 @@ class Checkpoints:
     def load(self, step: int) -> Checkpoint:
         """Raises InputError if a later ttsphere wrote it, and anything else if it is damaged."""
         import orbax.checkpoint as ocp
-        from etils import epath
 
-        path, checkpointer = self.path(step), _checkpointer()
-        stored = checkpointer.handler.metadata(epath.Path(path)).tree
-        as_numpy = jax.tree.map(lambda _: ocp.RestoreArgs(restore_type=np.ndarray), stored)
-        tree = checkpointer.restore(path, args=ocp.args.PyTreeRestore(restore_args=as_numpy))
+        path = self.path(step)
+        with _checkpointer() as checkpointer:
+            stored = checkpointer.metadata(path).item_metadata.tree
+            as_numpy = jax.tree.map(lambda _: ocp.RestoreArgs(restore_type=np.ndarray), stored)
+            tree = checkpointer.restore(path, args=ocp.args.PyTreeRestore(restore_args=as_numpy))
         if tree.pop("crc32") != _checksum(tree):
             raise OSError("its checksum is wrong")
         header = json.loads(tree["header"].tobytes())
@@ -113,10 +116,17 @@ def _checksum(tree: Any) -> np.ndarray:
     return np.array(total, np.int64)
 
 
-def _checkpointer() -> Any:
+@contextmanager
+def _checkpointer() -> Iterator[Any]:
+    """Orbax's log is off meanwhile: it prints pages for a failure that needs one line."""
     import orbax.checkpoint as ocp
 
     index = jax.process_index()
     alone = ocp.options.MultiprocessingOptions(primary_host=index, active_processes={index})
     handler = ocp.PyTreeCheckpointHandler(multiprocessing_options=alone)
-    return ocp.Checkpointer(handler, multiprocessing_options=alone)
+    log = logging.getLogger("absl")
+    was_disabled, log.disabled = log.disabled, True
+    try:
+        yield ocp.Checkpointer(handler, multiprocessing_options=alone)
+    finally:
+        log.disabled = was_disabled

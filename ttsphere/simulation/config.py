@@ -66,6 +66,17 @@ def _map_size(value: Any) -> str:
     return f"{longitudes}x{latitudes}"
 
 
+def _names(value: Any) -> list[str]:
+    """A list of distinct names, which may be given as one text with commas."""
+    items = value if isinstance(value, list | tuple) else [value]
+    if not all(isinstance(item, str) for item in items):
+        raise ValueError("give names; functions go to ttsphere.cases.from_functions(tracers=...)")
+    names = re.findall(r"[^,\s]+", ",".join(items).lower().replace("_", "-"))
+    if len(set(names)) < len(names):
+        raise ValueError("a name is given twice")
+    return names
+
+
 def _expand_home(path: Path) -> Path:
     try:
         return path.expanduser()
@@ -104,6 +115,9 @@ class Config(BaseModel):
     smooth: float | None = option(None, "KM", "Smooth the file with a Gaussian this wide.", gt=0)
     balance: bool = option(False, None, "Balance the file's winds and height.")
     tracer: str | None = option(None, "[FILE:]VAR", "Advect this variable in the file's winds.")
+    tracers: Annotated[tuple[str, ...], BeforeValidator(_names)] | None = option(
+        None, "NAME,...", "Mixing ratios for shallow water to carry: constant, or advection cases."
+    )
 
     radius: float = option(Planet.radius, "M", "The planet's radius.", gt=0)
     gravity: float = option(Planet.gravity, "M/S2", "Its gravity.", gt=0)
@@ -122,6 +136,8 @@ class Config(BaseModel):
         "none", None, "Slope limiter, for plr."
     )
     flux: Annotated[Literal["roe", "rusanov"], AnyCase] = option("roe", None, "Riemann solver.")
+    viscosity: float = option(0.0, "M2/S", "Diffuse height, momentum and tracers.", ge=0)
+    hyperdiffusion: float = option(0.0, "M4/S", "The same, with the Laplacian squared.", ge=0)
 
     backend: Annotated[Literal["tt", "dense", "auto"], AnyCase] = option(
         "tt", None, "The solver. With auto, whichever should be faster at the present rank."

@@ -13,6 +13,7 @@ from ttsphere.simulation.config import Config, canonical, make_config
 FORMAT_VERSION = 1
 LARGEST_FILE = 100_000  # bytes
 NO_BREAK_SPACE = "\N{NO-BREAK SPACE}".encode()
+LISTS = ("tracers",)
 NOTHING = ("", "~", "null")
 
 Source = Config | Mapping[str, Any] | str | os.PathLike[str] | None
@@ -73,6 +74,8 @@ def _options(mapping: yaml.MappingNode, path: Path, sections: bool) -> dict[str,
             raise InputError(f"{where}: {key.value} is given twice; keep one")
         if isinstance(node, yaml.ScalarNode):
             options[name] = None if node.value.lower() in NOTHING else node.value.strip()
+        elif isinstance(node, yaml.SequenceNode) and name in LISTS:
+            options[name] = [item.value if item.id == "scalar" else None for item in node.value]
         elif isinstance(node, yaml.MappingNode) and sections:
             options[name] = _options(node, path, sections=False)
         else:

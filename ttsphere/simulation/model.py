@@ -1,6 +1,6 @@
 """All that the time loop and the files know about what is being solved."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -16,6 +16,7 @@ class Measurement(NamedTuple):
     diagnostics: dict[str, float]
     gross_mass: float  # the integral of the conserved field's size: what a drift is relative to
     errors: dict[str, float] | None  # l1, l2 and linf, if asked for and if there is a truth
+    gross_tracers: Mapping[str, float] = {}  # as `gross_mass`, for each column `mass_NAME`
 
 
 class Model(Protocol):

@@ -1,5 +1,6 @@
 """What is written and measured for each equation, from its fields in SI units."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -31,14 +32,18 @@ class Scalar:
     units: str = "1"
 
     @property
+    def tracer_fields(self) -> dict[str, int]:
+        return {}
+
+    @property
     def variables(self) -> dict[str, dict[str, str]]:
         return {self.name: {"units": self.units, "long_name": self.name}}
 
     def with_derivatives(self, fields: np.ndarray, patch: Patch) -> np.ndarray:
         return fields[:1]
 
-    def content(self, values: np.ndarray) -> np.ndarray:
-        return values[0]
+    def contents(self, values: np.ndarray) -> dict[str, np.ndarray]:
+        return {"mass": values[0]}
 
     def named(self, values: np.ndarray, points: np.ndarray) -> dict[str, np.ndarray]:
         return {self.name: values[0]}
@@ -49,12 +54,20 @@ class Scalar:
 
 @dataclass(frozen=True)
 class Flow:
-    """Shallow water. Its `values` are the surface, the depth, three velocities and vorticity."""
+    """Shallow water. Its `values` are the surface, the depth, three velocities, vorticity, and
+    each tracer's mixing ratio.
+    """
 
     radius: float
     gravity: float
     spin: tuple[float, ...]  # the planet's rotation vector
     has_bed: bool
+    tracers: Sequence[str] = ()
+    carrier: int = 0  # the field that tracers are stored multiplied by; they follow it, or momentum
+
+    @property
+    def tracer_fields(self) -> dict[str, int]:
+        return {name: i for i, name in enumerate(self.tracers, max(self.carrier, 3) + 1)}
 
     @property
     def variables(self) -> dict[str, dict[str, str]]:
@@ -68,29 +81,37 @@ class Flow:
                 "standard_name": "northward_wind",
             },
             "vorticity": {"units": "s-1", "long_name": "relative vorticity"},
+            **{
+                f"tracer_{name}": {"units": "1", "long_name": f"mixing ratio of {name}"}
+                for name in self.tracers
+            },
         }
 
     def with_derivatives(self, fields: np.ndarray, patch: Patch) -> np.ndarray:
         """Vorticity is right wherever the patch holds a cell's neighbours, or the face ends."""
         depth = fields[0] - fields[-1] if self.has_bed else fields[0]
         velocity = fields[1:4] / depth
-        return np.stack([fields[0], depth, *velocity, _curl(velocity, patch) / self.radius])
+        ratios = [fields[index] / fields[self.carrier] for index in self.tracer_fields.values()]
+        vorticity = _curl(velocity, patch) / self.radius
+        return np.stack([fields[0], depth, *velocity, vorticity, *ratios])
 
-    def content(self, values: np.ndarray) -> np.ndarray:
-        return values[1]
+    def contents(self, values: np.ndarray) -> dict[str, np.ndarray]:
+        """What is conserved, per unit area, under its column's name."""
+        ratios = zip(self.tracers, values[6:], strict=True)
+        return {"mass": values[1]} | {f"mass_{name}": values[1] * ratio for name, ratio in ratios}
 
     def named(self, values: np.ndarray, points: np.ndarray) -> dict[str, np.ndarray]:
-        height, depth, along_x, along_y, along_z, vorticity = values
+        height, depth, along_x, along_y, along_z, vorticity, *ratios = values
         x, y, sin_lat = points
         cos_lat = np.sqrt(x * x + y * y)
         pole = cos_lat == 0  # where the files give the longitude as 0
         cos_lon, sin_lon = (x + pole) / (cos_lat + pole), y / (cos_lat + pole)
         u = along_y * cos_lon - along_x * sin_lon
         v = along_z * cos_lat - (along_x * cos_lon + along_y * sin_lon) * sin_lat
-        return {"height": height, "depth": depth, "u": u, "v": v, "vorticity": vorticity}
+        return dict(zip(self.variables, [height, depth, u, v, vorticity, *ratios], strict=True))
 
     def densities(self, values: np.ndarray, points: np.ndarray) -> dict[str, np.ndarray]:
-        height, depth, *velocity, vorticity = values
+        height, depth, *velocity, vorticity = values[:6]
         absolute = vorticity + 2 * dot(self.spin, list(points))
         return {
             "energy": 0.5 * depth * (dot(velocity, velocity) + self.gravity * (2 * height - depth)),
@@ -105,7 +126,8 @@ def quantities_of(equation: Equation | Diffusion) -> Quantities:
     if isinstance(equation, ShallowWater):
         planet = equation.planet
         spin = tuple(float(planet.rotation * component) for component in equation.axis)
-        return Flow(planet.radius, planet.gravity, spin, equation.has_bed)
+        names = tuple(name for name, _ in equation.tracers)
+        return Flow(planet.radius, planet.gravity, spin, equation.has_bed, names, equation.carrier)
     return Scalar("temperature", "K") if isinstance(equation, Diffusion) else Scalar()
 
 

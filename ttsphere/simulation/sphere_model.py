@@ -108,7 +108,8 @@ class SphereModel:
         self, snapshot: Snapshot, seconds: float, write: Callable[[Band], None] | None, errors: bool
     ) -> Measurement:
         integrals: dict[str, float] = defaultdict(float)
-        gross_mass, norms = 0.0, ErrorNorms()
+        gross: dict[str, float] = defaultdict(float)
+        norms = ErrorNorms()
         for cells in sampling.cell_bands(self.grid, self.sampled):
             values = sampling.values_in(snapshot, self.quantities, self.grid, cells)
             points = self.grid.points(cells.face, cells.rows, cells.columns)
@@ -117,12 +118,17 @@ class SphereModel:
                 write(Band((cells.face, cells.rows[0]), self.quantities.named(values, points)))
             for name, density in self.quantities.densities(values, points).items():
                 integrals[name] += float(np.vdot(density, areas))
-            gross_mass += float(np.vdot(abs(self.quantities.content(values)), areas))
+            for name, content in self.quantities.contents(values).items():
+                gross[name] += float(np.vdot(abs(content), areas))
             if errors and self.problem.exact:
                 truth = self.problem.exact(points, seconds)
                 if truth is not None:
                     norms.add(values[0], truth, areas)
-        return Measurement({"mass": float(snapshot.mass)} | integrals, gross_mass, norms.result())
+        masses = {"mass": float(snapshot.mass)}
+        for name, index in self.quantities.tracer_fields.items():
+            masses[f"mass_{name}"] = float(snapshot.totals[index])
+        gross_mass = gross.pop("mass")
+        return Measurement(masses | integrals, gross_mass, norms.result(), dict(gross))
 
     def difference(self, tt: Snapshot, dense: Snapshot) -> float:
         apart = size = 0.0

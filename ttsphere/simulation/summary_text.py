@@ -43,6 +43,7 @@ def _rows(run: dict[str, Any]) -> dict[str, str]:
             for norm in ("l1", "l2", "linf")
         },
         "mass drift": "" if run["mass_drift"] is None else f"{run['mass_drift']:.1e}",
+        "tracer drift": f"{max(run['tracer_drift'].values()):.1e}" if "tracer_drift" in run else "",
         "time a step": f"{1000 * pace:.3g} ms"
         if pace and pace < 1
         else f"{pace:.3g} s"
