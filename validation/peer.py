@@ -149,6 +149,8 @@ def report():
         for axes, case in zip(figure.subplots(1, 2), DAYS, strict=True):
             for solver, label in LABELS.items():
                 best, colour = front(case, solver), COLOURS.get(solver, COLOURS["neutral"])
+                if not best:
+                    raise SystemExit(f"{solver} has no timed run of {case}; run every stage first")
                 points = [(run["seconds"], run["error"]) for run in best]
                 axes.loglog(*zip(*points, strict=True), "o-", color=colour, label=label)
                 for run, point in zip(best, points, strict=True):

@@ -9,7 +9,6 @@ import jax
 
 from ttsphere.errors import RunFailed
 from ttsphere.parallel.mesh import gather
-from ttsphere.scheme.solver import Solver
 from ttsphere.simulation.model import Measurement
 from ttsphere.simulation.plan import Plan
 from ttsphere.simulation.recorder import Recorder
@@ -30,7 +29,7 @@ class Tally:
     notes: list[str] = field(default_factory=list)
 
 
-def _solver(plan: Plan, backend: str) -> Solver:
+def _solver(plan: Plan, backend: str) -> Any:
     if backend != "auto":
         return plan.model.solver(backend, plan.config, plan.mesh)
     from ttsphere.simulation.switching import SwitchingSolver

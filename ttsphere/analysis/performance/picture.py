@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.ticker import NullLocator, PercentFormatter
+from matplotlib.ticker import LogLocator, NullLocator, PercentFormatter
 
 from ttsphere.analysis.performance import tables
 from ttsphere.analysis.style import COLOURS, new_figure, styled
@@ -32,7 +32,11 @@ def draw(report: dict[str, Any], path: Path) -> None:
             if found["n"]:
                 label = f"crossover, C{found['n']}" + ", extrapolated" * found["extrapolated"]
                 time.axvline(found["n"], color=shade, linewidth=0.9, linestyle=":", label=label)
-        time.legend()
+        time.legend(loc="upper left", frameon=True, edgecolor="none")
+        for axis in (time.yaxis, memory.yaxis, roofline.xaxis, roofline.yaxis):
+            axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+            axis.set_major_formatter("{x:g}")
+            axis.set_minor_locator(NullLocator())
         _parts(parts, series)
         _roofline(roofline, series, report["machine"])
         figure.savefig(path)
@@ -84,6 +88,7 @@ def _roofline(axes: Axes, series: Series, machine: dict[str, Any]) -> None:
     corners = np.array([min(reach) / 3, balance, 3 * max(reach)])
     roof = np.minimum(corners, balance) * machine["bandwidth"] / 1e9
     axes.loglog(corners, roof, color=COLOURS["neutral"], label="measured limit")
+    axes.margins(y=0.2)
     axes.set(title="Roofline", xlabel="flops a byte", ylabel="Gflop/s")
-    axes.grid(which="both")
-    axes.legend(loc="lower right")
+    axes.grid()
+    axes.legend(loc="upper left")
