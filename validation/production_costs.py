@@ -49,8 +49,6 @@ def overhead(out: Path) -> None:
     for options in [
         "case=williamson6 n=96 backend=dense",
         "case=williamson2 n=192 backend=dense",
-        "case=cosine-bell n=384 backend=dense",
-        "case=williamson6 n=96 days=3",
     ]:
         began = time.perf_counter()
         command = [sys.executable, __file__, "--clocked", str(out), *options.split()]
