@@ -33,3 +33,10 @@ def height_at(case: str, day: float, points: np.ndarray) -> np.ndarray:
 def height_uncertainty(case: str, day: float) -> float:
     """The reference's own normalised l2 error. Trust only errors three times as large."""
     return _read(case, day, "height")[1]
+
+
+def has(case: str, day: float) -> bool:
+    if not (FOLDER / f"{case}.nc").exists():
+        return False
+    with netCDF4.Dataset(FOLDER / f"{case}.nc") as file:
+        return day in file["day"][:]

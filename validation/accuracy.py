@@ -1,0 +1,84 @@
+"""Every case in both solvers, and the tables and pictures of docs/validation.md.
+
+    python validation/accuracy.py           the suite
+    python validation/accuracy.py --long    and the long runs
+    python validation/accuracy.py --only galewsky
+
+It resumes where it stopped. Delete validation/results/accuracy.json to begin again.
+"""
+
+import click
+from speed_common import RESULTS
+from trial_runner import run_missing
+from trials import Trial
+
+SIZES = (48, 96, 192)
+DAYS = {
+    "galewsky": (4, 6),
+    "williamson6": (1, 3, 7),
+    "williamson5": (5,),
+    "williamson2": (5,),
+    "lauter": (0.5, 2),
+    "deformation-cylinders": (6, 12),
+    "deformation-bells": (6, 12),
+    "deformation": (6, 12),
+    "cosine-bell": (3, 12),
+    "gaussian-hill": (3, 12),
+    "lake-at-rest-rough": (1,),
+    "lake-at-rest": (1,),
+}
+# Where there is no truth at some of those days, TT is held against dense's own change with N.
+UNTRUE = ("galewsky", "williamson6", "williamson5", *(c for c in DAYS if c.startswith("deform")))
+PICTURED = {("galewsky", 192): "vorticity", ("deformation-cylinders", 192): "tracer"}
+RECONSTRUCTIONS = ("plr", "upwind3", "upwind5", "weno5")
+
+
+def standard(case, n):
+    return Trial(case, n, DAYS[case], halved=case in UNTRUE, keep=PICTURED.get((case, n)))
+
+
+def reconstructed(case, n, name):
+    days = {"cosine-bell": 12, "williamson2": 5, "lauter": 0.5, "gaussian-hill": 3}[case]
+    return Trial(case, n, (days,), {"reconstruction": name})
+
+
+def limited(case, limiter):
+    return Trial(case, 96, (12,), {"limiter": limiter})
+
+
+CASES = [standard(case, n) for n in SIZES[::-1] for case in DAYS]
+FINE = Trial("williamson2", 384, (2,))
+CENTURY = Trial("williamson2", 48, (5, 25, 50, 100))
+TOLERANCES = [Trial("williamson6", 96, (3,), {"tol": tol}) for tol in (1e-3, 1e-4, 1e-5, 1e-6)]
+LIMITED = [
+    limited(case, limiter)
+    for case in ("cosine-bell", "deformation-cylinders")
+    for limiter in ("none", "minmod", "mc")
+]
+SCHEME_CASES = [("cosine-bell", 40), ("williamson2", 48)]
+ORDER_CASES = [(case, n) for case in ("gaussian-hill", "lauter") for n in (48, 96)]
+SCHEMES = [
+    reconstructed(*one, name) for name in RECONSTRUCTIONS for one in SCHEME_CASES + ORDER_CASES
+]
+SUITE = [*CASES[:3], FINE, *CASES[3:], CENTURY, *TOLERANCES, *LIMITED, *SCHEMES]
+
+FINE_JET = Trial("galewsky", 384, (4,), backends=("dense",))
+LONG = [
+    Trial("williamson6", 192, (7, 14), halved=True),
+    Trial("williamson5", 192, (5, 15), halved=True),
+    FINE_JET,
+]
+
+
+@click.command(help=__doc__)
+@click.option("--long", is_flag=True, help="The long runs too.")
+@click.option("--only", default="", help="Only trials whose name holds this text.")
+def main(long, only):
+    from accuracy_report import write_report
+
+    trials = [trial for trial in (LONG if long else []) + SUITE if only in trial.name]
+    write_report(run_missing(trials, RESULTS / "accuracy.json"))
+
+
+if __name__ == "__main__":
+    main()

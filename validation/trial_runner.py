@@ -1,0 +1,74 @@
+"""Runs trials, each in a process of its own on two cores, and keeps their results as they come."""
+
+import json
+import multiprocessing
+import os
+import platform
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from pathlib import Path
+from queue import SimpleQueue
+from typing import Any
+
+from ttsphere.simulation.runtime import setup, use_one_blas_thread
+
+CORES_EACH = 2
+
+
+def _processor() -> str:
+    lines = Path("/proc/cpuinfo").read_text().splitlines() if Path("/proc/cpuinfo").exists() else []
+    names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
+    return names[0] if names else platform.processor()
+
+
+def _run_on(trial: Any, cores: list[int]) -> dict[str, Any]:
+    os.sched_setaffinity(0, cores)
+    began = time.perf_counter()
+    setup()
+    import jax
+    from trials import run_trial
+
+    result, device = run_trial(trial), jax.devices()[0]
+    machine = _processor() if device.platform == "cpu" else device.device_kind
+    return result | {"machine": machine, "wall_seconds": time.perf_counter() - began}
+
+
+def load(path: Path) -> dict[str, Any]:
+    return json.loads(path.read_text()) if path.exists() else {}
+
+
+def _rounded(text: str) -> float:
+    return float(f"{float(text):.5g}")
+
+
+def run_missing(trials: Sequence[Any], path: Path) -> dict[str, Any]:
+    """Run those that `path` lacks, as many at once as there are pairs of cores."""
+    use_one_blas_thread()
+    results, cores = load(path), sorted(os.sched_getaffinity(0))
+    free: SimpleQueue[list[int]] = SimpleQueue()
+    for first in range(0, max(1, len(cores) - CORES_EACH + 1), CORES_EACH):
+        free.put(cores[first : first + CORES_EACH])
+
+    def run(trial: Any) -> tuple[str, dict[str, Any]]:
+        mine = free.get()
+        try:
+            with multiprocessing.get_context("spawn").Pool(1) as process:
+                return trial.name, process.apply(_run_on, (trial, mine))
+        finally:
+            free.put(mine)
+
+    missing = {trial.name: trial for trial in trials if trial.name not in results}
+    with ThreadPoolExecutor(free.qsize()) as pool:
+        for done in as_completed([pool.submit(run, trial) for trial in missing.values()]):
+            if done.exception():
+                print("a trial could not run:", repr(done.exception()), flush=True)
+                continue
+            name, result = done.result()
+            results[name] = json.loads(json.dumps(result), parse_float=_rounded)
+            lines = [f"{json.dumps(key)}: {json.dumps(results[key])}" for key in sorted(results)]
+            path.parent.mkdir(exist_ok=True)
+            path.with_suffix(".part").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+            path.with_suffix(".part").replace(path)
+            print(f"{name}: {result['wall_seconds']:.0f} s", result.get("failure", ""), flush=True)
+    return results
