@@ -110,13 +110,13 @@ def measure(stage, again, solvers):
 
 
 def front(case, solver):
-    """The runs that no faster one beats, fastest first."""
+    """Fastest first, the runs that are clearly more accurate than every faster one."""
     own = [r for r in load(FILE).values() if (r["case"], r["solver"]) == (case, solver)]
     best = []
     for run in sorted(
         (r for r in own if r["error"] and "seconds" in r), key=lambda r: r["seconds"]
     ):
-        if not best or run["error"] < best[-1]["error"]:
+        if not best or run["error"] < 0.95 * best[-1]["error"]:
             best.append(run)
     return best
 
@@ -164,7 +164,7 @@ def report():
             axes.set(title=titles[case], xlabel="seconds of stepping", ylabel="height error, l2")
             axes.set_ylim(low, high)
             axes.grid()
-            axes.legend(loc="lower left")
+            axes.legend(loc="upper right")
         (PAGE.parent / "images").mkdir(exist_ok=True)
         figure.savefig(PAGE.parent / "images" / "peer.png")
 
