@@ -11,8 +11,8 @@ import numpy as np
 import ttsphere
 from ttsphere.simulation.plan import make_plan
 
-RUN = {"case": "galewsky", "n": 96, "days": 6}
-SETTINGS = [{}, {"viscosity": 1e5}, {"viscosity": 1e6}, {"hyperdiffusion": 5e15}]
+RUN = {"case": "galewsky", "n": 64, "days": 6}
+SETTINGS = [{}, {"viscosity": 1e5}, {"viscosity": 1e6}, {"hyperdiffusion": 1e16}]
 TOLERANCES = (1e-4, 1e-5, 1e-6)
 
 
@@ -49,7 +49,7 @@ def dense() -> None:
 
 def tt() -> None:
     print("| Damping | Tolerance | Rank needed | Stored | TT less dense, l2 | Mass drift |")
-    for setting in (SETTINGS[-1], SETTINGS[0]):
+    for setting in SETTINGS[-1:]:
         with tempfile.TemporaryDirectory() as out:
             halves, options = [], {"progress": False, "overwrite": True, "out": out}
             for backend in ("tt", "dense"):

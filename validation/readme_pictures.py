@@ -25,4 +25,5 @@ if __name__ == "__main__":
             ttsphere.compare(case=case, out=out, progress=False, **options)
             with Image.open(ttsphere.plot(out, view="globe", centre=centre)[0]) as full:
                 small = full.convert("RGB").resize((WIDTH, full.height * WIDTH // full.width))
-        small.quantize(256, dither=Image.Dither.NONE).save(IMAGES / f"{case}.png", optimize=True)
+        # This method keeps rare colours too, such as the ends of a colour bar.
+        small.quantize(256, Image.Quantize.MAXCOVERAGE).save(IMAGES / f"{case}.png", optimize=True)

@@ -118,7 +118,7 @@ class MapRow:
                 image, ax=axes[panels], location="bottom", shrink=0.8, aspect=30 * count, pad=0.03
             )
             bar.set_label(with_units(label, subject.units))
-            bar.ax.locator_params(nbins=6)
+            bar.ax.locator_params(nbins=4 if signed else 6)
             if high - low > 1e-4 * abs(high):
                 # Whole numbers on the ticks: a factor in the corner is easily missed.
                 bar.ax.xaxis.set_major_formatter("{x:g}")
