@@ -89,7 +89,8 @@ class Harmonics:
 
     def curl(self, components: np.ndarray) -> np.ndarray:
         """The vorticity of a tangent vector, from the coefficients of its Cartesian components."""
-        return sum(self.rotated_gradient(components[axis])[axis] for axis in range(3))
+        x, y, z = (self.rotated_gradient(components[axis])[axis] for axis in range(3))
+        return x + y + z
 
     def invert_laplacian(self, coefficients: np.ndarray) -> np.ndarray:
         """The solution whose mean is zero."""

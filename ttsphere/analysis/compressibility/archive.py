@@ -45,7 +45,7 @@ class SavedField:
         cls, result: FieldResult, tol: float, faces: list[tt.TensorTrain], native: CubeGrid | None
     ) -> "SavedField":
         attributes = {"long_name": result.long_name, "units": result.units, "slice": result.slice}
-        points = native.points.transpose(1, 2, 0, 3) if native else []
+        points = list(native.points.transpose(1, 2, 0, 3)) if native else []
         centres = [tt.from_dense(face, _POSITION_TOL) for face in points]
         return cls(result.name, attributes, tol, result.mean, faces, centres)
 
@@ -85,7 +85,7 @@ class SavedTrains:
         def pack(trains: list[tt.TensorTrain], dtype: type) -> dict[str, Any]:
             """One array for all the cores, since each member of an archive costs 200 bytes."""
             cores = [core for train in trains for core in train.numpy_cores()]
-            values = np.concatenate([core.ravel() for core in cores] or [[]])
+            values = np.concatenate([core.ravel() for core in cores] or [np.empty(0)])
             fits = all(1e-25 < np.abs(core).max() < 1e25 or not core.any() for core in cores)
             values = values.astype(dtype if fits else np.float64)
             # Fields on one native cube share its centres.
