@@ -51,6 +51,7 @@ PAPER = {
 EXPLAINED = {
     "kelvin upwind3 tt 160",
     "kelvin upwind3 tt 320",
+    "manufactured upwind3 tt 320",
     "manufactured upwind5 dense 160",
     "manufactured weno5 dense 160",
 }

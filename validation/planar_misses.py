@@ -1,4 +1,4 @@
-"""Why four of the figures in planar_errors.py differ from the paper's: the evidence.
+"""Why some of the figures in planar_errors.py differ from the paper's: the evidence.
 
 Run `python validation/planar_misses.py`.
 """

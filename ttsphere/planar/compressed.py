@@ -54,9 +54,13 @@ class TTSnapshot:
         return self.train.stored
 
     @property
+    def totals(self) -> np.ndarray:
+        cells = np.full(self.setup.n, self.setup.case.side / self.setup.n)
+        return self.train.sum([cells, None, cells]).to_dense()
+
+    @property
     def mass(self) -> float:
-        case = self.setup.case
-        return case.side**2 * (case.depth + float(self.train[:, 0].sum()) / self.setup.n**2)
+        return self.setup.case.side**2 * self.setup.case.depth + float(self.totals[0])
 
     def sample(self, face: int, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         return self.train[rows, :, columns].to_dense().swapaxes(0, 1)

@@ -37,9 +37,12 @@ class DenseSnapshot:
     fields: np.ndarray  # scaled: (variable, x, y)
 
     @property
+    def totals(self) -> np.ndarray:
+        return self.setup.case.side**2 * self.setup.case.scales * self.fields.mean(axis=(1, 2))
+
+    @property
     def mass(self) -> float:
-        case = self.setup.case
-        return case.side**2 * (case.depth + case.amplitude * float(self.fields[0].mean()))
+        return self.setup.case.side**2 * self.setup.case.depth + float(self.totals[0])
 
     def sample(self, face: int, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         return self.fields[:, rows[:, None], columns] * self.setup.case.scales[:, None, None]

@@ -35,7 +35,7 @@ class LinearTendency:
 
     @cached_property
     def operator(self) -> tt.TTOperator:
-        kinds = "periodic" if self.setup.case.periodic else "dirichlet", "periodic"
+        kinds: Any = "periodic" if self.setup.case.periodic else "dirichlet", "periodic"
         x, y = ([tt.stencil(list(w), self.setup.n, kind) for w in self.stencils] for kind in kinds)
         row = np.arange(VARIABLES)[:, None]
         diagonals = self.couplings[:, :, row, (row + row.T) % VARIABLES].transpose(0, 2, 3, 1)

@@ -85,7 +85,8 @@ def step(
             return result
 
         with code.loop(top - 2 * halo, end + 2 * halo) as newest:
-            ssp_rk3(advance, start)
+            rows: Rows = start
+            ssp_rk3(advance, rows)
 
     return launch(
         write,

@@ -96,7 +96,8 @@ class Scheme:
 
     def convergence(self, patch: jax.Array) -> jax.Array:
         """Of the fluxes, inside a (variable, ..., x, y) patch with GHOSTS more cells all round."""
-        reach, total = self.reach, 0.0
+        reach = self.reach
+        total: Any = 0.0
         trim = GHOSTS - reach - 1
         for axis in (0, 1):
             turned: Any = patch.swapaxes(-1, -2) if axis else patch

@@ -115,7 +115,7 @@ def _leading(matrix: Array, share: Array, rank: int) -> tuple[Array, Array, Arra
 def _leading_derivative(
     rank: int, primals: tuple[Array, Array], tangents: tuple[Array, Array]
 ) -> Any:
-    u, s, vt, kept, missed = _decompose(*map(_first_order, primals), rank)
+    u, s, vt, kept, missed = _decompose(_first_order(primals[0]), primals[1], rank)
     scale = jnp.where(s[0] > 0, s[0], 1)
     s = s / scale
     moved = tangents[0] @ (vt.T / scale)

@@ -100,7 +100,7 @@ class TTOperator:
         composed = [
             _compose(xp, *mode, far) for mode, far in zip(modes, other.offsets, strict=True)
         ]
-        return TTOperator(*zip(*composed, strict=True))
+        return TTOperator([core for core, _ in composed], [offsets for _, offsets in composed])
 
     @property
     def T(self) -> "TTOperator":

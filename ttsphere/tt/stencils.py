@@ -37,7 +37,8 @@ def stencil(
     """
     size = checks.positive_integer(size, "size")
     check_boundary(boundary)
-    rows, diagonals = np.arange(size), {}
+    rows = np.arange(size)
+    diagonals: dict[int, np.ndarray] = {}
     for offset, weight in offset_weights(weights).items():
         weight = checks.finite_array(weight, "a weight")
         if weight.shape not in ((), (size,)):

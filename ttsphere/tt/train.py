@@ -115,7 +115,7 @@ class TensorTrain:
         _, (last, divisor) = checks.on_one_backend([self.cores[-1], _scalar(other)])
         return TensorTrain([*self.cores[:-1], last / divisor])
 
-    def __getitem__(self, key: Any) -> "TensorTrain | Array":
+    def __getitem__(self, key: Any) -> Any:
         """An integer drops its mode. A slice or a list keeps it; each list acts on its own mode."""
         keys = list(key) if isinstance(key, tuple) else [key]
         gap = next((place for place, one in enumerate(keys) if one is Ellipsis), len(keys))
@@ -142,7 +142,7 @@ class TensorTrain:
         checks.check_same_shape(self.shape, other.shape)
         return contract.inner(self.cores, other.cores)
 
-    def sum(self, weights: Sequence[Array | None] | None = None) -> "TensorTrain | Array":
+    def sum(self, weights: Sequence[Array | None] | None = None) -> Any:
         """The sum of all entries, or the sum weighted by a vector for each mode.
 
         A mode whose weight is None is not summed, and the result is then a train.
