@@ -1,3 +1,4 @@
+import math
 import os
 from pathlib import Path
 
@@ -6,7 +7,18 @@ from pathlib import Path
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 os.environ["JAX_NUM_CPU_DEVICES"] = "24"
 
+import jax
+import numpy as np
 import pytest
+
+from ttsphere import cases
+from ttsphere.equations.reconstruction import Reconstruction
+from ttsphere.fv_reference.solver import DenseSolver
+from ttsphere.parallel.mesh import make_mesh
+from ttsphere.scheme.problem import Discretisation, step_share
+from ttsphere.sphere.grid import Grid
+from ttsphere.tt_solver.policy import RankPolicy, default_tolerance
+from ttsphere.tt_solver.solver import TTSolver
 
 REAL_DATA = Path(__file__).parents[2] / "shared" / "data" / "real"
 
@@ -55,3 +67,46 @@ def analysis():
         return dataset
 
     return make
+
+
+@pytest.fixture(scope="session")
+def solvers():
+    """Builds solvers for a case, and reads their states: see `Solvers`."""
+    return Solvers()
+
+
+class Solvers:
+    def setup(self, case, n, *, tiles=1, devices=1, days=None, scheme=(), **options):
+        problem = cases.build(case) if isinstance(case, str) else case
+        grid, reconstruction = Grid(n, tiles), Reconstruction(*scheme)
+        dt = float(problem.stable_step(grid)) * step_share(problem.equation, reconstruction)
+        if days:
+            dt = days * 86400 / math.ceil(days * 86400 / dt)
+        mesh = make_mesh(jax.devices("cpu" if devices > 1 else None)[:devices])
+        return problem, Discretisation(grid, options.pop("dt", dt), mesh, reconstruction, **options)
+
+    def dense(self, *arguments, **options):
+        return DenseSolver(*self.setup(*arguments, **options))
+
+    def tt(self, *arguments, tol=None, rank=None, max_rank=None, **options):
+        setup = self.setup(*arguments, **options)
+        return TTSolver(*setup, RankPolicy(tol or default_tolerance(*setup), max_rank, rank))
+
+    def after(self, solver, days):
+        return solver.advance(solver.start(), round(days * 86400 / solver.discretisation.dt))
+
+    def fields(self, solver, state):
+        """Scaled, and shaped (field, face, row, column)."""
+        cells, snapshot = np.arange(solver.discretisation.grid.n), solver.snapshot(state)
+        values = np.stack([snapshot.sample(face, cells, cells) for face in range(6)], axis=1)
+        return values / np.array(solver.problem.equation.scales)[:, None, None, None]
+
+    def l2(self, values, truth):
+        areas = Grid(values.shape[-1]).areas()
+        return np.sqrt(np.sum(areas * (values - truth) ** 2) / np.sum(areas * truth**2))
+
+    def error(self, solver, state):
+        setup, problem = solver.discretisation, solver.problem
+        points = np.stack([setup.grid.points(face) for face in range(6)], axis=1)
+        truth = problem.exact(points, int(state.step) * setup.dt) / problem.equation.scales[0]
+        return self.l2(self.fields(solver, state)[0], truth)
