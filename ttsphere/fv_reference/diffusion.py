@@ -43,7 +43,9 @@ class DenseDiffusionSolver(DenseSolver):
 
         def advance(current: jax.Array, stage: Stage) -> jax.Array:
             spread = diffuse(self.layout, tables.geometry, current, tables.dt)
-            return start + jnp.asarray(stage.weight, start.dtype) * (spread - start + tables.dt * heating)
+            return start + jnp.asarray(stage.weight, start.dtype) * (
+                spread - start + tables.dt * heating
+            )
 
         return DenseState(ssp_rk3(advance, start, loop=True), state.step + 1)
 
