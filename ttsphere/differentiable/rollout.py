@@ -53,14 +53,14 @@ def roll_out(
     `start` is one of `parts` equal shares of the state.
     """
 
-    def one_step(state: Any, slot: tuple) -> tuple:
+    def one_step(state: Any, slot: tuple) -> tuple[Any, Any]:
         taken, given = slot
         after, record = step(state, given)
         if not blocks.taken.all():
             after = jax.tree.map(partial(jnp.where, taken), after, state)
         return after, record
 
-    def one_block(state: Any, slots: tuple) -> tuple:
+    def one_block(state: Any, slots: tuple) -> tuple[Any, Any]:
         state, records = jax.lax.scan(one_step, state, slots)
         return state, (state, records)
 

@@ -13,7 +13,7 @@ import numpy as np
 from ttsphere.differentiable import checks
 from ttsphere.differentiable.backends import Compressed, Dense
 from ttsphere.differentiable.fences import FencedStencil
-from ttsphere.differentiable.rollout import cut, roll_out
+from ttsphere.differentiable.rollout import Blocks, cut, roll_out
 from ttsphere.equations import named
 from ttsphere.equations.forced import with_tendency
 from ttsphere.equations.named import Moving, Named, Place
@@ -24,7 +24,7 @@ from ttsphere.scheme.problem import Problem
 from ttsphere.scheme.stencil import Stencil
 from ttsphere.simulation.config_file import Source, load_config
 from ttsphere.simulation.plan import make_plan
-from ttsphere.sphere.grid import FACES, to_lon_lat
+from ttsphere.sphere.grid import FACES, Grid, to_lon_lat
 from ttsphere.tt_solver.solver import TTSolver
 
 # At the solver's own floor, of 1e-9, the weakest modes trade places at the slightest nudge, and the
@@ -44,6 +44,12 @@ class Simulator:
     `tendency(fields, place, seconds)` gives the rates, per second, that are added in one cell.
     In TT, a mode whose scaled rms is under `floor` gives way to a smooth one.
     """
+
+    _backend: Any  # Dense or Compressed, each with its own kind of state
+    _blocks: Blocks
+    _compiled: Callable[..., Trajectory]
+    _grid: Grid
+    _tendency: Callable[..., Mapping[str, Any]] | None
 
     def __init__(
         self,
@@ -210,10 +216,7 @@ class Simulator:
         cells: tuple | None,
         points: jax.Array,
     ) -> Trajectory:
-        equation = replace(self._equation, planet=replace(self._equation.planet, **planet))
-        if tendency := self._tendency:
-            extra = () if parameters is None else (parameters,)
-            equation = with_tendency(equation, lambda *cell: tendency(*cell, *extra))
+        equation = self._on_planet(planet)
         variables = fixed = None
         if start:
             scaled = named.from_named(equation, start, Place(*points))
@@ -221,13 +224,12 @@ class Simulator:
             variables, rest = jnp.split(jnp.stack(tiles, axis=1), [equation.variables], axis=1)
             fixed = None if changes_fixed is None else rest
 
-        base = self._backend.solver.layout
-        on_cpu = base.discretisation.mesh.local_devices[0].platform == "cpu"
-        kind = FencedStencil if on_cpu else Stencil
-        layout = replace(base, stencil=kind.on(self._grid, equation, base.stencil.reconstruction))
-        arguments = tables, own_start, variables, fixed, _swapped(picks)
+        # Every tile gets a copy: shard_map cannot close over an array that is already on the mesh.
+        shape, layout = (self._grid.tile_count,), self._backend.solver.layout
+        copies = jax.tree.map(lambda x: jnp.broadcast_to(x, shape + jnp.shape(x)), parameters)
+        arguments = planet, copies, tables, own_start, variables, fixed, _swapped(picks)
         # One array stands for all the results, each of which is split by tile.
-        run = layout.sharded(partial(self._on_tiles, layout), arguments, np.empty(1))
+        run = layout.sharded(self._on_tiles, arguments, np.empty(1))
         history, fixed_groups, sampled = run(*arguments)
 
         def fields_at(stored: Any) -> Named:
@@ -239,10 +241,27 @@ class Simulator:
 
         return Trajectory(jax.vmap(fields_at, in_axes=1)(history), _swapped(sampled))
 
+    def _on_planet(self, planet: Named) -> Moving:
+        return replace(self._equation, planet=replace(self._equation.planet, **planet))
+
     def _on_tiles(
-        self, layout: Any, tables: Any, state: Any, variables: Any, fixed: Any, picks: Any
+        self,
+        planet: Named,
+        copies: Any,
+        tables: Any,
+        state: Any,
+        variables: Any,
+        fixed: Any,
+        picks: Any,
     ) -> tuple:
-        backend, equation = self._backend, layout.stencil.equation
+        backend, equation = self._backend, self._on_planet(planet)
+        if tendency := self._tendency:
+            extra = () if copies is None else (jax.tree.map(lambda x: x[0], copies),)
+            equation = with_tendency(equation, lambda *cell: tendency(*cell, *extra))
+        base = self._backend.solver.layout
+        on_cpu = base.discretisation.mesh.local_devices[0].platform == "cpu"
+        kind = FencedStencil if on_cpu else Stencil
+        layout = replace(base, stencil=kind.on(self._grid, equation, base.stencil.reconstruction))
         if fixed is not None:
             tables = backend.with_fixed(layout, tables, fixed)
         if variables is None:

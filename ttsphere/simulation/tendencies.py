@@ -54,7 +54,7 @@ def tendency_fingerprint(model: Any) -> list[float]:
     if not isinstance(equation, Forced):
         return []
     points = np.concatenate([grid.points(face).reshape(3, -1) for face in range(FACES)], axis=1)
-    fields = model.problem.initial(points) / np.array(equation.scales)[:, None]
+    fields = model.problem.initial(points) / np.array(model.problem.equation.scales)[:, None]
     with jax.enable_x64(True):
         added = jax.jit(equation.added)
         rates = np.array([added(list(fields), list(points), time) for time in PROBE_TIMES])

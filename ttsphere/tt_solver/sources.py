@@ -43,7 +43,8 @@ def supplied(
     values = jnp.concatenate([fibres.sample(linalg, train, picks) for train in trains], axis=2)
     across = jnp.take_along_axis(metric, picks[:, :, None], axis=-1)[:, ::-1, :, :, None]
     along = metric[:, :, :, None, : values.shape[-1]]
-    position, _ = cell_geometry(*(unpack(jnp.moveaxis(axis, 2, 0)) for axis in (across, along)))
+    axes = (unpack(list(jnp.moveaxis(axis, 2, 0))) for axis in (across, along))
+    position, _ = cell_geometry(*axes)
     added = equation.added(list(jnp.moveaxis(values, 2, 0)), position, scalars[-1])
     rates = jnp.stack(added, axis=2)[:, :, np.array(equation.conserved)]
 
