@@ -24,7 +24,7 @@ PRECISION = [
     Trial("williamson6", 96, (1,), {"precision": "float32", "tol": tol})
     for tol in (1e-4, 1e-5, 1e-6, 1e-7)
 ]
-FLOW, DEGREE = "--case lauter --n 2048 --no-fields", "--degree 19"
+FLOW, DEGREE = "--case lauter --n 2048 --no-fields", "--degree 21 --rank 16"
 COMMANDS = {
     "lockstep": f"compare {FLOW} {DEGREE} --steps 6",
     "whole-tt": f"run {FLOW} {DEGREE} --days 0.5",

@@ -31,7 +31,11 @@ def _run_on(trial: Any, cores: list[int]) -> dict[str, Any]:
 
     result, device = run_trial(trial), jax.devices()[0]
     machine = _processor() if device.platform == "cpu" else device.device_kind
-    return result | {"machine": machine, "wall_seconds": time.perf_counter() - began}
+    return result | {
+        "machine": machine,
+        "cores": len(cores),
+        "wall_seconds": time.perf_counter() - began,
+    }
 
 
 def load(path: Path) -> dict[str, Any]:

@@ -3,7 +3,6 @@
 Fields are scaled, and shaped (tile, field, row, column). All but `values` runs on a device's tiles.
 """
 
-from functools import partial
 from typing import Any
 
 import jax
@@ -37,8 +36,7 @@ class Dense(Backend):
         return tables._replace(fixed=(dense.with_halo(layout, fields, tables.ghost_weights),))
 
     def step(self, layout: Layout, tables: Any, state: Any, picks: None) -> tuple[Any, None]:
-        # The TT step checkpoints its own stages. This one does not.
-        return jax.checkpoint(partial(dense.step, layout), prevent_cse=False)(tables, state), None
+        return dense.step(layout, tables, state), None
 
     def stored(self, state: dense.DenseState) -> jax.Array:
         return state.fields

@@ -72,4 +72,4 @@ def step(
         last = in_place and stage is STAGES[-1]
         return advance_tiles(*arguments, threads=layout.threads, overwrite_start=last)
 
-    return DenseState(ssp_rk3(advance, state.fields), state.step + 1)
+    return DenseState(ssp_rk3(advance, state.fields, loop=not layout.threads), state.step + 1)

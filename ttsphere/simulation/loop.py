@@ -23,6 +23,8 @@ from ttsphere.simulation.track import Track
 SUMMARY_VERSION = 1
 # Each call of a solver has a fixed cost, and signals are seen only between calls.
 STRETCH_SECONDS = 0.5
+# That cost is a good part of a dense step, so slow steps get a longer stretch.
+LONGEST_STRETCH_SECONDS, STRETCH_STEPS = 4.0, 24
 CHECKPOINT_SECONDS = 300.0
 # Default checkpoints are spaced further apart if they would take more of the run than this.
 CHECKPOINT_SHARE = 0.02
@@ -116,8 +118,9 @@ class Loop:
     def _next_stretch(self, stretch: int, steps: int) -> int:
         if steps < stretch:  # cut short by an output, so a poor guide to the pace
             return stretch
-        seconds = max(self.tracks[0].latest_seconds, 1e-6)
-        return max(1, min(int(steps * STRETCH_SECONDS / seconds), 2**24))
+        pace = max(self.tracks[0].latest_seconds, 1e-6) / steps
+        seconds = min(max(STRETCH_SECONDS, STRETCH_STEPS * pace), LONGEST_STRETCH_SECONDS)
+        return max(1, min(int(seconds / pace), 2**24))
 
     def _observe(self) -> None:
         """Write what is due at this step, and has not been written before a checkpoint."""
