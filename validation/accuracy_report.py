@@ -9,6 +9,10 @@ from accuracy_pictures import draw_all
 from speed_common import markdown, publish
 
 PAGE = Path(__file__).parents[1] / "docs" / "validation.md"
+MAPS = {
+    "galewsky": "Vorticity on day 6 in both solvers, and the rank",
+    "cylinders": "Slotted cylinders at their thinnest, and the rank",
+}
 # Second-hand: quoted in theses and test suites, or read from plots. Keyed by case and day.
 PUBLISHED = {
     ("cosine-bell", "12"): (
@@ -110,7 +114,7 @@ def published(results):
         ours = [
             f"{short(r['dense'][norm])} (C{t.n})" for t, d, r in found if (t.case, d) == (case, day)
         ]
-        table.append([case, day, f"{label} {', '.join(ours)}", theirs])
+        table.append([case, day, f"{label} {', '.join(ours)}" if ours else "Not yet run", theirs])
     return markdown(table)
 
 
@@ -180,10 +184,9 @@ def status(results):
     for label, trials in (("The suite", suite.SUITE), ("The long runs", suite.LONG)):
         done = [results[trial.name] for trial in trials if trial.name in results]
         machines = " and ".join(sorted({one["machine"] for one in done}))
-        minutes = sum(one["wall_seconds"] for one in done) / 60
-        lines.append(
-            f"- {label}: {len(done)} of {len(trials)} trials, {minutes:.0f} minutes in all, on {machines}."
-        )
+        lines.append(f"- {label}: {len(done)} of {len(trials)} trials have run, on {machines}.")
+        if missing := [f"`{trial.name}`" for trial in trials if trial.name not in results]:
+            lines.append(f"  **Not yet run:** {', '.join(missing)}.")
     failed = {name: one["failure"] for name, one in results.items() if "failure" in one}
     return "\n".join(lines + [f"- `{name}` failed: {why}." for name, why in failed.items()])
 
@@ -204,3 +207,7 @@ def write_report(results):
     }.items():
         publish(name, block, page=PAGE)
     draw_all(results, PAGE.with_name("images"))
+    for name, caption in MAPS.items():
+        picture = f"images/validation-{name}.png"
+        shown = [f"![{caption}]({picture})"] if (PAGE.parent / picture).exists() else []
+        publish(name, *shown, page=PAGE)

@@ -1,4 +1,4 @@
-"""One accuracy trial: a case in both solvers, with the product's own defaults, measured as it goes."""
+"""One accuracy trial: a case in both solvers, with the product's defaults, measured as it goes."""
 
 import time
 from dataclasses import dataclass, field, replace

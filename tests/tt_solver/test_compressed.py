@@ -53,11 +53,13 @@ def filaments(solvers):
 
 def test_rank_grows_and_shrinks_and_each_rank_compiles_once(filaments):
     state = filaments.start()
-    ranks = [filaments.snapshot(state).rank]
+    first = filaments.snapshot(state)
+    ranks = [first.rank]
     for _ in range(64):
         state = filaments.advance(state, 16)
         snapshot = filaments.snapshot(state)
         ranks.append(snapshot.rank)
+        assert snapshot.mass == pytest.approx(first.mass, rel=1e-13)  # just after shrinking too
         assert snapshot.needed.max() <= snapshot.rank - 3
     assert min(np.diff(ranks)) < 0 < max(np.diff(ranks))
     assert set(filaments.programs) == set(ranks)

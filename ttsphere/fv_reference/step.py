@@ -7,6 +7,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
+from ttsphere.equations.base import Value
 from ttsphere.equations.runge_kutta import STAGES, Stage, ssp_rk3
 from ttsphere.fv_reference.kernel import advance_tiles
 from ttsphere.scheme.layout import Layout
@@ -22,10 +23,10 @@ class DenseState(NamedTuple):
 
 
 class DenseTables(NamedTuple):
-    metric: jax.Array
-    ghost_weights: jax.Array
+    metric: Value
+    ghost_weights: Value
     fixed: tuple[Group, ...]  # empty if the equation has no fixed fields
-    dt: jax.Array
+    dt: Value
 
 
 @jax.named_scope("halo")

@@ -44,7 +44,8 @@ def launch(
     numbers of its own. `key` must hold all that the kernel depends on besides shapes.
     `overwrite` maps inputs to the outputs that take their memory.
     """
-    buffers = tuple((array.shape, np.dtype(array.dtype)) for array in [*inputs, *outputs])
+    both: list[Any] = [*inputs, *outputs]
+    buffers = tuple((array.shape, np.dtype(array.dtype)) for array in both)
     identity = (write.__qualname__, key, buffers, items, threads)
     if identity not in _targets:
         module = ir.Module()

@@ -9,6 +9,7 @@ from jax.extend.core import Literal
 
 from ttsphere.native.builder import F64, HAS_AVX512, I1, I8, LANES, MASK, VECTOR, Code, Raw
 
+_CALLS = ("jit", "pjit", "closed_call", "custom_jvp_call", "custom_vjp_call")
 _ARITHMETIC = {"add": "fadd", "sub": "fsub", "mul": "fmul", "div": "fdiv", "neg": "fneg"}
 _COMPARISONS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
 _INTRINSICS = {
@@ -24,10 +25,10 @@ _INTRINSICS = {
 def pointwise(code: Code, function: Callable[..., Any], *arguments: Any) -> Any:
     """`function(*arguments)`, where the arguments and the result are pytrees of vectors."""
     vectors, structure = jax.tree.flatten(arguments)
-    scalars = structure.unflatten([jax.ShapeDtypeStruct((), np.float64)] * len(vectors))
+    scalars = jax.tree.unflatten(structure, [jax.ShapeDtypeStruct((), np.float64)] * len(vectors))
     with jax.enable_x64(True):
         traced, shape = jax.make_jaxpr(function, return_shape=True)(*scalars)
-    return jax.tree.structure(shape).unflatten(_translate(code, traced, vectors))
+    return jax.tree.unflatten(jax.tree.structure(shape), _translate(code, traced, vectors))
 
 
 def _constant(value: Any) -> Raw:
@@ -46,8 +47,8 @@ def _translate(code: Code, traced: Any, inputs: Sequence[Raw]) -> list[Raw]:
 
     for equation in program.eqns:
         operands = [read(atom) for atom in equation.invars]
-        inner = equation.params.get("jaxpr") or equation.params.get("call_jaxpr")
-        if inner is not None:
+        if equation.primitive.name in _CALLS:
+            inner = equation.params.get("jaxpr") or equation.params["call_jaxpr"]
             results = _translate(code, inner, operands)
         else:
             results = [_emit(code, equation.primitive.name, operands, equation.params)]
@@ -83,7 +84,7 @@ def _emit(code: Code, name: str, operands: list[Raw], options: dict[str, Any]) -
     if name == "select_n":
         condition, no, yes = operands
         return builder.select(condition, yes, no)
-    if name == "convert_element_type":
+    if name == "convert_element_type" and options["new_dtype"] == np.float64:
         return builder.uitofp(operands[0], VECTOR) if operands[0].type == MASK else operands[0]
     if name in ("integer_pow", "square"):
         exponent, power = options.get("y", 2), _constant(1.0)

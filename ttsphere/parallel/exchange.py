@@ -33,7 +33,7 @@ def schedule(tiles_per_edge: int, devices: int) -> Schedule:
     stages = colour_edges((a, int(b)) for a in range(devices) for b in owner[a] if a != b)
     sent, received = [], held
     for pairs in stages:
-        slots = max(np.count_nonzero(owner[a] == b) for a, b in pairs)
+        slots = max(int(np.sum(owner[a] == b)) for a, b in pairs)
         table = np.zeros((devices, slots), np.int32)
         for receiver, sender in pairs + [pair[::-1] for pair in pairs]:
             (strips,) = np.nonzero(owner[receiver] == sender)

@@ -61,7 +61,8 @@ def failure(
                 row, column = np.unravel_index(np.argmax(score), score.shape)
                 found.append((score.max(), fault, face, cells[row], cells[column]))
     _, fault, *cell = max(found, key=lambda entry: entry[0])
+    dry = ", or a deeper start if the flow has run dry" if "depth" in fault else ""
     return RunFailed(
         f"step {step} (day {step * dt / 86400:.4g}): {fault} near {_place(grid, *cell)}; "
-        f"try a --dt shorter than {dt:.4g} s"
+        f"try a --dt shorter than {dt:.4g} s{dry}"
     )

@@ -3,6 +3,7 @@
 Nothing here is of size N x N. Axis 0 counts a tile's rows and axis 1 its columns.
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import jax
@@ -34,7 +35,7 @@ _WIDTHS = [3 if kind is Values else 1 for kind in Axis.__annotations__.values()]
 ENTRIES = sum(_WIDTHS)
 
 
-def unpack(entries: Values) -> Axis:
+def unpack(entries: Iterable[Value]) -> Axis:
     """Name the ENTRIES rows of a table."""
     rest = iter(entries)
     return Axis(*([next(rest) for _ in range(3)] if size == 3 else next(rest) for size in _WIDTHS))

@@ -5,6 +5,8 @@ is (batch, 2, count), with the chosen indices of each axis in order, and `fibres
 (batch, 2, field, count, size): fibres[:, d] run along axis d, at the picks of the other axis.
 """
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 
@@ -129,7 +131,7 @@ def weights_on_core(linalg: Linalg, bases: jax.Array, weights: jax.Array) -> jax
 
 
 @jax.named_scope("mass")
-def with_sum(core: jax.Array, on_core: jax.Array, total: jax.Array) -> jax.Array:
-    """The least change to one field's core that gives it this weighted sum."""
-    missing = total - jnp.sum(on_core * core, axis=(-2, -1))
-    return core + (missing / jnp.sum(on_core**2, axis=(-2, -1)))[..., None, None] * on_core
+def with_sum(core: Any, on_core: Any, total: Any) -> Any:
+    """The least change to one field's core that gives it this weighted sum. NumPy or JAX."""
+    missing = total - (on_core * core).sum(axis=(-2, -1))
+    return core + (missing / (on_core**2).sum(axis=(-2, -1)))[..., None, None] * on_core

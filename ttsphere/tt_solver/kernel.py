@@ -109,10 +109,14 @@ class _Group:
                     self.ends[field, 2 * depth + end],
                 )
                 window[halo, field, cell].set(code.choose(outside(first + cell), ghost, own).get())
-        with code.loop(0, self.lines) as line, code.when(outside(index + line - halo)):
-            with code.loop(0, self.fields) as field, code.loop(0, count, LANES) as cell:
-                strip = stored(1 - axis, index + line - halo, field)
-                window[line, field, cell].store(strip[first + cell].load(count - cell))
+        with (
+            code.loop(0, self.lines) as line,
+            code.when(outside(index + line - halo)),
+            code.loop(0, self.fields) as field,
+            code.loop(0, count, LANES) as cell,
+        ):
+            strip = stored(1 - axis, index + line - halo, field)
+            window[line, field, cell].store(strip[first + cell].load(count - cell))
 
 
 @jax.named_scope("fluxes")

@@ -12,10 +12,14 @@ from ttsphere.tt import TensorTrain
 from ttsphere.tt.factors import Factors, tails, to_train
 
 
+def areas_on_core(factors: Factors, areas: np.ndarray) -> np.ndarray:
+    projected = factors.bases @ areas.mT
+    return projected[:, 0] @ projected[:, 1].mT
+
+
 def tile_sums(factors: Factors, areas: np.ndarray) -> np.ndarray:
     """The area-weighted sum of each scaled field, shaped (field, tile)."""
-    projected = factors.bases @ areas.mT
-    return np.einsum("tab,tfab->ft", projected[:, 0] @ projected[:, 1].mT, factors.core)
+    return np.einsum("tab,tfab->ft", areas_on_core(factors, areas), factors.core)
 
 
 def tile_trains(factors: Factors) -> list[TensorTrain]:

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import psutil
 
-from ttsphere.equations.base import Equation
+from ttsphere.equations.base import Equation, Value
 from ttsphere.errors import RunFailed
 from ttsphere.parallel.mesh import AXIS, gather
 from ttsphere.scheme import metric
@@ -24,7 +24,7 @@ from ttsphere.tt.factors import Factors, tails
 from ttsphere.tt_solver import step as stepping
 from ttsphere.tt_solver.long_steps import unresolved
 from ttsphere.tt_solver.policy import SHRINK_EVERY, RankPolicy, fibre_count, spare_modes
-from ttsphere.tt_solver.snapshot import TTSnapshot, tile_sums, tile_trains
+from ttsphere.tt_solver.snapshot import TTSnapshot, areas_on_core, tile_sums, tile_trains
 from ttsphere.tt_solver.start import area_factors, stacked, tile_train
 from ttsphere.tt_solver.step import UNCHOSEN, Fixed, TTState, TTTables
 
@@ -44,17 +44,17 @@ def memory_needed(equation: Equation, grid: Grid, rank: int) -> int:
 class _Orders(NamedTuple):
     """When the loop on the devices hands back to the host."""
 
-    stop: jax.Array
-    allowed: jax.Array  # the tolerance, as a Frobenius norm on a tile
-    shrink_below: jax.Array
-    grow_above: jax.Array
+    stop: Value
+    allowed: Value  # the tolerance, as a Frobenius norm on a tile
+    shrink_below: Value
+    grow_above: Value
 
 
 class _Outcome(NamedTuple):
     state: TTState
-    needed: jax.Array  # by the last step tried, which was undone if it needed too many
-    most_needed: jax.Array
-    faulty: jax.Array
+    needed: Value  # by the last step tried, which was undone if it needed too many
+    most_needed: Value
+    faulty: Value
 
 
 class TTSolver(ShardedSolver[TTState]):
@@ -89,9 +89,9 @@ class TTSolver(ShardedSolver[TTState]):
         trains = self._cross(slice(equation.variables, None), 0.3 * self.policy.tol, limit)
         rank = max(max(train.ranks) for train in trains)
         if rank >= self.size:
-            self._note("the bed or the given wind is not compressible: its rank fills the tile")
+            self._note("the bed, wind or heating is not compressible: its rank fills the tile")
         elif any(train.report and not train.report.converged for train in trains):
-            self._note(f"the bed or the given wind misses the tolerance, at rank {rank}")
+            self._note(f"the bed, wind or heating misses the tolerance, at rank {rank}")
         return [stacked(trains, min(rank, self.size))]
 
     @cached_property
@@ -133,8 +133,12 @@ class TTSolver(ShardedSolver[TTState]):
         self, trains: list[TensorTrain], rank: int, mass: np.ndarray | None, step: int
     ) -> TTState:
         factors = stacked(trains, rank, 1e-3 * self._ballast * (rank < self.size))
+        kept = list(self.problem.equation.conserved)
         if mass is None:
-            mass = tile_sums(factors, self._areas)[list(self.problem.equation.conserved)].T
+            mass = tile_sums(factors, self._areas)[kept].T
+        else:  # rounding to a lower rank has dropped a little
+            weights = areas_on_core(factors, self._areas)[:, None]
+            factors.core[:, kept] = fibres.with_sum(factors.core[:, kept], weights, mass)
         count = fibre_count(rank, self.size, self.policy.oversampling)
         picks = np.full((len(trains), 2, count), UNCHOSEN, np.int32)
         return self.restore(TTState(*factors, picks, mass, np.int64(step))._asdict())
@@ -145,8 +149,8 @@ class TTSolver(ShardedSolver[TTState]):
         self.peak_rank = max(self.peak_rank, state.core.shape[-1])
         if 2 * state.picks.shape[-1] >= self.size:
             self._note(
-                "the rank has filled the tile: the sampled rows and columns hold as many values "
-                "as the tile does, so the dense solver would be faster"
+                "the rank has filled the tile: at a quarter of its side or more, a step handles as "
+                "many values as the tile holds, so the dense solver would be faster"
             )
         return state
 

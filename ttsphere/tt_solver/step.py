@@ -12,6 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ttsphere.equations.base import Value
 from ttsphere.equations.runge_kutta import Stage, ssp_rk3
 from ttsphere.native.linalg import NativeLinalg
 from ttsphere.scheme.layout import Layout
@@ -31,11 +32,11 @@ UNCHOSEN = -1
 
 
 class TTState(NamedTuple):
-    bases: jax.Array  # (tile, axis, mode, cell)
-    core: jax.Array  # (tile, variable, row mode, column mode), scaled
-    picks: jax.Array  # (tile, axis, fibre): the rows and columns that are sampled
-    mass: jax.Array  # (tile, conserved variable): what the fluxes through its sides have left
-    step: jax.Array
+    bases: Value  # (tile, axis, mode, cell)
+    core: Value  # (tile, variable, row mode, column mode), scaled
+    picks: Value  # (tile, axis, fibre): the rows and columns that are sampled
+    mass: Value  # (tile, conserved variable): what the fluxes through its sides have left
+    step: Value
 
     @property
     def factors(self) -> Factors:
@@ -51,12 +52,12 @@ class Fixed(NamedTuple):
 
 
 class TTTables(NamedTuple):
-    metric: jax.Array
-    ghost_weights: jax.Array
-    areas: jax.Array  # (tile, axis, term, cell): a tile's cell areas are areas[0].T @ areas[1]
+    metric: Value
+    ghost_weights: Value
+    areas: Value  # (tile, axis, term, cell): a tile's cell areas are areas[0].T @ areas[1]
     fixed: tuple[Fixed, ...]  # empty if the equation has no fixed fields
-    ballast: jax.Array  # the singular value that an unused mode is given in choosing bases
-    dt: jax.Array
+    ballast: Value  # the singular value that an unused mode is given in choosing bases
+    dt: Value
 
 
 def linalg_for(layout: Layout) -> Linalg:
