@@ -49,6 +49,7 @@ def overhead(out: Path) -> None:
     for options in [
         "case=williamson6 n=96 backend=dense",
         "case=williamson2 n=192 backend=dense",
+        "case=williamson2 n=96 backend=tt",
     ]:
         began = time.perf_counter()
         command = [sys.executable, __file__, "--clocked", str(out), *options.split()]

@@ -106,6 +106,21 @@ def test_a_step_that_is_too_long_is_traced_to_its_step_and_place(solvers):
     assert np.isfinite(solvers.fields(solver, solver.advance(solver.start(), step - 1))).all()
 
 
+def test_a_shallow_layer_takes_steps_that_rotation_allows(solvers):
+    problem = cases.from_functions(height=lambda lon, lat: 10 + np.exp(-((lat - 80) ** 2) / 200))
+    solver = solvers.dense(problem, 24)
+    fields = solvers.fields(solver, solver.advance(solver.start(), 100))
+    assert abs(fields[1:4]).max() < 0.1
+
+
+def test_a_tracer_that_is_not_finite_stops_the_run(solvers):
+    solver = solvers.dense(with_tracers(cases.build("williamson2"), {"dye": lambda p: p[0]}), 8)
+    fields = np.array(solver.start().fields)
+    fields[0, 4, 3, 3] = np.nan
+    with pytest.raises(RunFailed, match="step 1 .* not finite"):
+        solver.advance(solver.restore({"fields": fields, "step": np.int64(0)}), 4)
+
+
 def test_a_dry_start_is_refused(solvers):
     wet = cases.build("williamson2")
     dry = Problem(wet.equation, lambda points: wet.initial(points) * np.sign(0.9 - points[2]))

@@ -17,8 +17,10 @@ SEARCH_SIZE = 1024
 
 
 def is_faulty(equation: Equation, fields: Values) -> jax.Array:
-    """On any device. Field 0 is enough: a NaN in another reaches it within one stage."""
+    """On any device. Momentum is not looked at: a NaN there reaches the mass within a stage."""
     bad = ~jnp.isfinite(fields[0])
+    for tracer in equation.conserved[1:]:
+        bad |= ~jnp.isfinite(fields[tracer])
     for fault in equation.faults(fields).values():
         bad |= fault
     return jax.lax.pmax(jnp.any(bad).astype(jnp.int32), AXIS) > 0

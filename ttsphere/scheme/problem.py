@@ -10,6 +10,7 @@ from jax.sharding import Mesh
 from ttsphere.equations.advection import Advection
 from ttsphere.equations.base import Equation
 from ttsphere.equations.reconstruction import Reconstruction
+from ttsphere.equations.shallow_water import ShallowWater
 from ttsphere.sphere.grid import FACES, Grid
 
 # From unit vectors (3, ...) to fields in SI units (fields, ...), in NumPy.
@@ -34,7 +35,11 @@ class Problem:
     def stable_step(self, grid: Grid) -> float:
         """A stable time step in seconds. The narrowest cell is 1/sqrt(2) of the widest."""
         fastest = float(np.max(self.equation.signal_speed(list(self.survey(grid)))))
-        return COURANT * self.equation.planet.radius * grid.spacing / np.sqrt(2) / fastest
+        planet = self.equation.planet
+        step = COURANT * planet.radius * grid.spacing / np.sqrt(2) / fastest
+        if isinstance(self.equation, ShallowWater) and planet.rotation:
+            return min(step, 0.5 / abs(planet.rotation))  # inertial waves limit a shallow layer
+        return step
 
 
 def step_share(equation: Equation, reconstruction: Reconstruction) -> float:

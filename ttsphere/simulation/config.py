@@ -1,6 +1,7 @@
 """Every option of a run, once. Flags, YAML keys and Python keywords all come from `Config`."""
 
 import difflib
+import glob
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -220,7 +221,9 @@ class Config(BaseModel):
     def inputs(self) -> list[Path]:
         """Every path that may name an input file. FILE:VAR is read both ways."""
         names = [str(name) for name in (self.init, self.orography, self.tracer) if name]
-        return [Path(part) for name in names for part in (name, name.rpartition(":")[0]) if part]
+        parts = [part for name in names for part in (name, name.rpartition(":")[0]) if part]
+        paths = [Path(match) for part in parts for match in (part, *glob.glob(part))]
+        return paths + [path / "fields.nc" for path in paths]  # a run's directory is an input too
 
     def changed(self, **options: Any) -> "Config":
         """This configuration with some options overridden."""

@@ -120,7 +120,13 @@ class TTSolver(ShardedSolver[TTState]):
             slice(self.problem.equation.variables),
             self.policy.capacities(self._space)[-1],
         )
-        return self.from_trains(self._cross(variables, rms, top), 0)
+        trains = self._cross(variables, rms, top)
+        reports = [(train.report, train.norm()) for train in trains]
+        if any(
+            report and report.error * norm > self.policy.tol * self.size for report, norm in reports
+        ):
+            self._note(f"the compressed start misses the tolerance {self.policy.tol:.2g}")
+        return self.from_trains(trains, 0)
 
     def from_trains(self, trains: list[TensorTrain], step: int) -> TTState:
         """The state that holds these scaled trains, one a tile, at the rank that they need."""

@@ -91,4 +91,4 @@ def _roofline(axes: Axes, series: Series, machine: dict[str, Any]) -> None:
     axes.margins(y=0.2)
     axes.set(title="Roofline", xlabel="flops a byte", ylabel="Gflop/s")
     axes.grid()
-    axes.legend(loc="upper left")
+    axes.legend(loc="lower right")
