@@ -135,6 +135,7 @@ def test_an_earlier_run_is_protected(comparison):
         (["run", "--out", out / "tt"], "already holds a run"),
         (["run", "--out", out / "summary.json"], "is a file"),
         (["run", "--out", out, "--overwrite", "--init", out / "tt/fields.nc", "--time=0"], "input"),
+        (["run", "--out", out, "--overwrite", "--init", out / "tt", "--time=0"], "input"),
         (["resume", out / "tt"], "half of a comparison"),
         (["resume", out, "--steps", 1], "new total"),
     ]:

@@ -41,7 +41,7 @@ class Run:
 def read_runs(directory: Path) -> list[Run]:
     """One run, or the tensor-train and dense runs of a comparison."""
     pair = [directory / backend for backend in LABELS]
-    members = pair if all(member.is_dir() for member in pair) else [directory]
+    members = pair if all((member / "summary.json").is_file() for member in pair) else [directory]
     return [
         Run(member, read_summary(member), read_table(member / "diagnostics.csv"))
         for member in members

@@ -31,8 +31,10 @@ class DiffusionModel(SphereModel):
 
     def default_tolerance(self, dt: float, mesh: Mesh) -> float:
         from ttsphere.tt_solver.diffusion import default_tolerance
+        from ttsphere.tt_solver.policy import SMALLEST_DEFAULT
 
-        return default_tolerance(self.grid)
+        floor = SMALLEST_DEFAULT["float32"] if self.config.precision == "float32" else 0.0
+        return max(default_tolerance(self.grid), floor)
 
     def solver(self, backend: str, config: Config, mesh: Mesh) -> Solver:
         assert config.dt is not None

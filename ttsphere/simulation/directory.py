@@ -28,7 +28,7 @@ PRODUCTS = (
     "diagnostics.csv",
     "comparison.csv",
     "comparison.png",
-    *(f"plots/*_{view}.*" for view in ("world", "globe", "cube", "singular_values")),
+    *(f"plots/*_{view}.*" for view in ("world", "globe", "cube", "plane", "singular_values")),
     "plots/conserved.png",
     "plots/ranks.png",
     "fields.nc",
