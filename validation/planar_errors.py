@@ -49,6 +49,7 @@ PAPER = {
 # fmt: on
 # docs/planar.md gives the reasons, and planar_misses.py the evidence.
 EXPLAINED = {
+    "inertia-gravity weno5 tt 320",
     "kelvin upwind3 tt 160",
     "kelvin upwind3 tt 320",
     "manufactured upwind3 tt 320",

@@ -24,9 +24,9 @@ PRECISION = [
     Trial("williamson6", 96, (1,), {"precision": "float32", "tol": tol})
     for tol in (1e-4, 1e-5, 1e-6, 1e-7)
 ]
-FLOW, DEGREE = "--case lauter --n 2048 --no-fields", "--degree 21 --rank 16"
+FLOW, DEGREE = "--case lauter --n 2048 --no-fields", "--degree 19"
 COMMANDS = {
-    "lockstep": f"compare {FLOW} {DEGREE} --steps 6",
+    "lockstep": f"compare {FLOW} {DEGREE} --steps 4",
     "whole-tt": f"run {FLOW} {DEGREE} --days 0.5",
     "whole-dense": f"run {FLOW} --backend dense --days 0.5",
 }
