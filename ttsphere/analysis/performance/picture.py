@@ -91,4 +91,5 @@ def _roofline(axes: Axes, series: Series, machine: dict[str, Any]) -> None:
     axes.margins(y=0.2)
     axes.set(title="Roofline", xlabel="flops a byte", ylabel="Gflop/s")
     axes.grid()
-    axes.legend(loc="lower right")
+    axes.tick_params(axis="x", which="minor", labelbottom=False)
+    axes.legend(loc="upper right", bbox_to_anchor=(1, 0.82))
