@@ -76,7 +76,7 @@ def test_a_truncated_file_is_refused(analysis, tmp_path, kind, lost):
     [
         (b"", "is empty"),
         (b"<html>Sign in to download this GRIB file</html>", "not NetCDF, Zarr or GRIB"),
-        (gzip.compress(b"CDF"), "unpack it"),
+        (gzip.compress(b"CDF", mtime=0), "unpack it"),
         (b"version https://git-lfs.github.com/spec/v1", "git lfs pull"),
         (b"CDF\x01\x00", "truncated"),
     ],
