@@ -11,6 +11,8 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
 
+from speed_common import load
+
 from ttsphere.simulation.runtime import setup, use_one_blas_thread
 
 CORES_EACH = 2
@@ -36,10 +38,6 @@ def _run_on(trial: Any, cores: list[int]) -> dict[str, Any]:
         "cores": len(cores),
         "wall_seconds": time.perf_counter() - began,
     }
-
-
-def load(path: Path) -> dict[str, Any]:
-    return json.loads(path.read_text()) if path.exists() else {}
 
 
 def _rounded(text: str) -> float:
