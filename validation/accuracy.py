@@ -30,11 +30,13 @@ DAYS = {
 # Where there is no truth at some of those days, TT is held against dense's own change with N.
 UNTRUE = ("galewsky", "williamson6", "williamson5", *(c for c in DAYS if c.startswith("deform")))
 PICTURED = {("galewsky", 192): "vorticity", ("deformation-cylinders", 192): "tracer"}
+LONGER = {"williamson6": 14, "williamson5": 15}
 RECONSTRUCTIONS = ("plr", "upwind3", "upwind5", "weno5")
 
 
 def standard(case, n):
-    return Trial(case, n, DAYS[case], halved=case in UNTRUE, keep=PICTURED.get((case, n)))
+    how = {"halved": case in UNTRUE, "keep": PICTURED.get((case, n))}
+    return Trial(case, n, DAYS[case], saved=n == 192 and case in LONGER, **how)
 
 
 def reconstructed(case, n, name):
@@ -43,7 +45,7 @@ def reconstructed(case, n, name):
 
 
 def limited(case, limiter):
-    return Trial(case, 96, (12,), {"limiter": limiter})
+    return standard(case, 96) if limiter == "none" else Trial(case, 96, (12,), {"limiter": limiter})
 
 
 CASES = [standard(case, n) for n in SIZES[::-1] for case in DAYS]
@@ -60,14 +62,12 @@ ORDER_CASES = [(case, n) for case in ("gaussian-hill", "lauter") for n in (48, 9
 SCHEMES = [
     reconstructed(*one, name) for name in RECONSTRUCTIONS for one in SCHEME_CASES + ORDER_CASES
 ]
-SUITE = [*CASES[:3], FINE, *CASES[3:], CENTURY, *TOLERANCES, *LIMITED, *SCHEMES]
+# The longest come first, so that no core waits at the end.
+ORDERED = [*CASES[: len(DAYS)], FINE, *LIMITED, CENTURY, *CASES, *TOLERANCES, *SCHEMES]
+SUITE = list({trial.name: trial for trial in ORDERED}.values())
 
 FINE_JET = Trial("galewsky", 384, (4,), backends=("dense",))
-LONG = [
-    Trial("williamson6", 192, (7, 14), halved=True),
-    Trial("williamson5", 192, (5, 15), halved=True),
-    FINE_JET,
-]
+LONG = [*(standard(case, 192).extended(day) for case, day in LONGER.items()), FINE_JET]
 
 
 @click.command(help=__doc__)
@@ -76,8 +76,10 @@ LONG = [
 def main(long, only):
     from accuracy_report import write_report
 
-    trials = [trial for trial in (LONG if long else []) + SUITE if only in trial.name]
-    write_report(run_missing(trials, RESULTS / "accuracy.json"))
+    # The long runs go on from where the suite's trials end, so they come after it.
+    for trials in (SUITE, LONG if long else []):
+        results = run_missing([t for t in trials if only in t.name], RESULTS / "accuracy.json")
+    write_report(results)
 
 
 if __name__ == "__main__":

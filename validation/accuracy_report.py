@@ -138,9 +138,11 @@ def lakes(results):
 
 def limiters(results):
     table = [["Case", "Limiter", "l2", "Dense below / above", "TT below / above", "Rank"]]
-    for trial, _, row in rows_of(results, suite.LIMITED):
+    for trial, day, row in rows_of(results, suite.LIMITED):
+        if day != "12":
+            continue
         beyond = [f"{short(row[b]['below'])} / {short(row[b]['above'])}" for b in trial.backends]
-        named = trial.case, trial.options["limiter"], short(row["dense"]["l2"])
+        named = trial.case, trial.options.get("limiter", "none"), short(row["dense"]["l2"])
         table.append([*named, *beyond, str(row["tt"]["rank"])])
     return markdown(table)
 

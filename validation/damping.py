@@ -49,7 +49,7 @@ def dense() -> None:
 
 def tt() -> None:
     print("| Damping | Tolerance | Rank needed | Stored | TT less dense, l2 | Mass drift |")
-    for setting in SETTINGS[-1:]:
+    for setting in SETTINGS:
         with tempfile.TemporaryDirectory() as out:
             halves, options = [], {"progress": False, "overwrite": True, "out": out}
             for backend in ("tt", "dense"):

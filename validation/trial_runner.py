@@ -1,4 +1,4 @@
-"""Runs trials, each in a process of its own on two cores, and keeps their results as they come."""
+"""Runs trials, each in a process of its own on one core, and keeps their results as they come."""
 
 import json
 import multiprocessing
@@ -15,8 +15,6 @@ from speed_common import load
 
 from ttsphere.simulation.runtime import setup, use_one_blas_thread
 
-CORES_EACH = 2
-
 
 def _processor() -> str:
     lines = Path("/proc/cpuinfo").read_text().splitlines() if Path("/proc/cpuinfo").exists() else []
@@ -24,8 +22,8 @@ def _processor() -> str:
     return names[0] if names else platform.processor()
 
 
-def _run_on(trial: Any, cores: list[int]) -> dict[str, Any]:
-    os.sched_setaffinity(0, cores)
+def _run_on(trial: Any, core: int) -> dict[str, Any]:
+    os.sched_setaffinity(0, [core])
     began = time.perf_counter()
     setup()
     import jax
@@ -33,11 +31,8 @@ def _run_on(trial: Any, cores: list[int]) -> dict[str, Any]:
 
     result, device = run_trial(trial), jax.devices()[0]
     machine = _processor() if device.platform == "cpu" else device.device_kind
-    return result | {
-        "machine": machine,
-        "cores": len(cores),
-        "wall_seconds": time.perf_counter() - began,
-    }
+    seconds = {"wall_seconds": time.perf_counter() - began, "cpu_seconds": time.process_time()}
+    return result | {"machine": machine, **seconds}
 
 
 def _rounded(text: str) -> float:
@@ -45,12 +40,15 @@ def _rounded(text: str) -> float:
 
 
 def run_missing(trials: Sequence[Any], path: Path) -> dict[str, Any]:
-    """Run those that `path` lacks, as many at once as there are pairs of cores."""
+    """Run those that `path` lacks, as many at once as there are cores.
+
+    Two trials on a core each get through 1.4 times as much as one trial on both.
+    """
     use_one_blas_thread()
-    results, cores = load(path), sorted(os.sched_getaffinity(0))
-    free: SimpleQueue[list[int]] = SimpleQueue()
-    for first in range(0, max(1, len(cores) - CORES_EACH + 1), CORES_EACH):
-        free.put(cores[first : first + CORES_EACH])
+    results = load(path)
+    free: SimpleQueue[int] = SimpleQueue()
+    for core in os.sched_getaffinity(0):
+        free.put(core)
 
     def run(trial: Any) -> tuple[str, dict[str, Any]]:
         mine = free.get()

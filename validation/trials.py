@@ -1,5 +1,6 @@
 """One accuracy trial: a case in both solvers, with the product's defaults, measured as it goes."""
 
+import pickle
 import time
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -13,6 +14,7 @@ from ttsphere.simulation.config import make_config
 from ttsphere.simulation.plan import make_plan
 from ttsphere.simulation.sphere_model import ErrorNorms
 from ttsphere.sphere.regrid import CubeGrid
+from ttsphere.tt import fibres
 
 FIELDS = Path(__file__).with_name("runs")
 # Ranks and extremes are looked at this often between the days that are measured.
@@ -29,6 +31,15 @@ class Trial:
     halved: bool = False  # also run dense at N / 2, to measure how much dense itself still changes
     keep: str | None = None  # a variable to save for pictures
     oversampling: float | None = None
+    saved: bool = False  # keep the last states, for a longer trial to go on from
+    after: "Trial | None" = None
+
+    def extended(self, *days: float) -> "Trial":
+        return replace(self, days=days, saved=False, after=self)
+
+    @property
+    def states_file(self) -> Path:
+        return FIELDS / f"{self.name}.pickle"
 
     @property
     def name(self) -> str:
@@ -48,11 +59,22 @@ class Run:
         self.solver = self.model.solver(backend, self.plan.config, self.plan.mesh)
         if backend == "tt" and trial.oversampling:
             self.solver.policy = replace(self.solver.policy, oversampling=trial.oversampling)
-        self.state, self.seconds = self.solver.start(), 0.0
+        self.state = self.solver.start()
+        self.seconds, self.peak_rank = 0.0, 0
         self.start, self.first = self.look()
         self.lowest, self.highest = self.first[self.main].min(), self.first[self.main].max()
         self.below = self.above = 0.0
         self.history: list[list[float]] = []
+
+    def progress(self) -> dict[str, Any]:
+        remembered = "seconds", "below", "above", "history", "peak_rank"
+        return {
+            "state": {name: np.asarray(array) for name, array in self.state._asdict().items()},
+            **{name: getattr(self, name) for name in remembered},
+        }
+
+    def go_on_from(self, progress: dict[str, Any]) -> None:
+        vars(self).update(progress, state=self.solver.restore(progress["state"]))
 
     @property
     def main(self) -> str:
@@ -70,17 +92,24 @@ class Run:
 
         return self.model.measure(self.solver.snapshot(self.state), 0, write, False)[0], fields
 
+    def _advance(self, steps: int) -> None:
+        """Counts processor time, which other work on the machine hardly changes."""
+        began, used = time.perf_counter(), time.process_time()
+        compiling = self.solver.compile_seconds
+        self.state = self.solver.advance(self.state, steps)
+        share = (self.solver.compile_seconds - compiling) / (time.perf_counter() - began)
+        self.seconds += (1 - share) * (time.process_time() - used)
+
     def advance_to(self, day: float) -> None:
         stride = self.plan.schedule.output_stride
         while int(self.state.step) < round(day * LOOKS_PER_DAY) * stride:
-            began = time.perf_counter()
-            self.state = self.solver.advance(self.state, stride)
-            self.seconds += time.perf_counter() - began
+            self._advance(stride)
             snapshot, cells = self.solver.snapshot(self.state), np.arange(self.model.grid.n)
             values = np.stack([snapshot.sample(face, cells, cells)[0] for face in range(6)])
             self.below = max(self.below, self.lowest - values.min())
             self.above = max(self.above, values.max() - self.highest)
             if self.backend == "tt":
+                self.peak_rank = max(self.peak_rank, self.solver.peak_rank)
                 now = int(self.state.step) / stride / LOOKS_PER_DAY
                 self.history.append([now, snapshot.rank, int(snapshot.needed.max())])
 
@@ -90,13 +119,13 @@ class Run:
         span = float(self.highest - self.lowest) or 1.0
         found = {name: diagnostics[name] / first - 1 for name, first in self.start.items()}
         found |= {"below": self.below / span, "above": self.above / span}
-        found["seconds"] = self.seconds - self.solver.compile_seconds
+        found["seconds"] = self.seconds
         if (truth := self._truth(trial, day)) is not None:
             found |= norms(fields[self.main], truth, self.model.grid)
         if "u" in fields:
             found["fastest_wind"] = float(np.hypot(fields["u"], fields["v"]).max())
         if self.backend == "tt":
-            found["rank"] = self.solver.peak_rank
+            found["rank"] = self.peak_rank
         return found, fields
 
     def _truth(self, trial: Trial, day: float) -> np.ndarray | None:
@@ -120,6 +149,11 @@ def run_trial(trial: Trial) -> dict[str, Any]:
     runs = {backend: Run(trial, backend) for backend in trial.backends}
     half = replace(trial, n=trial.n // 2)
     coarse = Run(half, "dense") if trial.halved else None
+    every = [*runs.values(), *([coarse] if coarse else [])]
+    if trial.after and trial.after.states_file.exists():
+        saved = pickle.loads(trial.after.states_file.read_bytes())
+        for run, progress in zip(every, saved, strict=True):
+            run.go_on_from(progress)
     plan = runs[trial.backends[0]].plan
     result: dict[str, Any] = {"dt": plan.schedule.dt, "tol": plan.config.tol, "days": {}}
     pictures = {}
@@ -143,8 +177,10 @@ def run_trial(trial: Trial) -> dict[str, Any]:
     if "tt" in runs:
         result |= {"ranks": runs["tt"].history, "notes": runs["tt"].solver.notes}
         result["condition"] = _condition(runs["tt"].state)
+    FIELDS.mkdir(exist_ok=True)
+    if trial.saved:
+        trial.states_file.write_bytes(pickle.dumps([run.progress() for run in every]))
     if pictures:
-        FIELDS.mkdir(exist_ok=True)
         np.savez_compressed(FIELDS / f"{trial.name}.npz", **pictures)
     return result
 
@@ -154,9 +190,6 @@ def _condition(state: Any) -> float | None:
     bases, picks = np.asarray(state.bases), np.asarray(state.picks)
     if picks.min() < 0:
         return None
-    ends = np.concatenate(
-        [-1 - picks[..., :1], picks, 2 * bases.shape[-1] - 1 - picks[..., -1:]], -1
-    )
-    weights = np.sqrt(ends[..., 2:] - ends[..., :-2])
+    weights = np.sqrt(np.asarray(fibres.nearest_counts(picks, bases.shape[-1]), float))
     sampled = np.take_along_axis(bases, picks[:, :, None], -1) * weights[:, :, None]
     return float(np.linalg.cond(sampled).max())

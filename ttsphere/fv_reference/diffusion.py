@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from ttsphere.equations.runge_kutta import Stage, ssp_rk3
 from ttsphere.fv_reference.solver import DenseSolver
 from ttsphere.fv_reference.step import DenseState, edge_strips
-from ttsphere.scheme.damping import DampedTables, Damping, damping_tables
+from ttsphere.scheme.damping import DampedTables, Damping
 from ttsphere.scheme.laplacian import LINES, Geometry, border_gain, geometry
 from ttsphere.scheme.laplacian_lines import diffuse_lines
 from ttsphere.scheme.layout import Layout
@@ -50,6 +50,12 @@ class DenseDiffusionSolver(DenseSolver):
         return DenseState(ssp_rk3(advance, start, loop=True), state.step + 1)
 
 
+def damp_fields(layout: Layout, tables: DampedTables, fields: jax.Array) -> jax.Array:
+    for strength in tables.strengths.swapaxes(0, 1):
+        fields = diffuse(layout, tables.geometry, fields, strength)
+    return fields
+
+
 class DampedDenseSolver(DenseSolver):
     def __init__(self, problem: Problem, discretisation: Discretisation, damping: Damping) -> None:
         super().__init__(problem, discretisation)
@@ -57,13 +63,8 @@ class DampedDenseSolver(DenseSolver):
 
     @cached_property
     def tables(self) -> DampedTables:  # type: ignore[override]
-        own = damping_tables(self.damping, self.problem.equation, self.discretisation)
-        with jax.enable_x64(True):
-            return DampedTables(super().tables, *self.layout.place(own))
+        return self.damping.tables(self.layout, super().tables)
 
     def _step(self, tables: Any, state: DenseState, in_place: bool) -> DenseState:
         state = super()._step(tables.flow, state, in_place)
-        fields = state.fields
-        for strength in tables.strengths.swapaxes(0, 1):
-            fields = diffuse(self.layout, tables.geometry, fields, strength)
-        return state._replace(fields=fields)
+        return state._replace(fields=damp_fields(self.layout, tables, state.fields))

@@ -9,13 +9,29 @@ import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from ttsphere.equations.base import Equation
 from ttsphere.equations.shallow_water import ShallowWater
 from ttsphere.scheme.laplacian import FASTEST_DECAY, Geometry, geometry
-from ttsphere.scheme.problem import Discretisation
+from ttsphere.scheme.layout import Layout
 from ttsphere.sphere.grid import Grid
+
+
+def momentum_only(equation: Equation) -> bool:
+    """Over a bed, no linear operator moves tracers with the water that smoothing moves."""
+    return isinstance(equation, ShallowWater) and equation.has_bed and bool(equation.tracers)
+
+
+class DampedTables(NamedTuple):
+    flow: Any  # the undamped solver's tables
+    geometry: Geometry
+    strengths: Any  # (tile, pass, variable)
+
+    @property
+    def fixed(self) -> Any:
+        return self.flow.fixed
 
 
 @dataclass(frozen=True)
@@ -34,27 +50,13 @@ class Damping:
         first = a / 2 + math.sqrt(a * a / 4 + b)
         return [first, -b / first] if b else [first]
 
-
-def momentum_only(equation: Equation) -> bool:
-    """Over a bed, no linear operator moves tracers with the water that smoothing moves."""
-    return isinstance(equation, ShallowWater) and equation.has_bed and bool(equation.tracers)
-
-
-class DampedTables(NamedTuple):
-    flow: Any  # the undamped solver's tables
-    geometry: Geometry
-    strengths: Any  # (tile, pass, variable)
-
-    @property
-    def fixed(self) -> Any:
-        return self.flow.fixed
-
-
-def damping_tables(
-    damping: Damping, equation: Equation, setup: Discretisation
-) -> tuple[Geometry, np.ndarray]:
-    damped = np.ones(equation.variables)
-    if momentum_only(equation):
-        damped[list(equation.conserved)] = 0
-    strengths = np.outer(damping.passes(setup.dt, equation.planet.radius), damped)
-    return geometry(setup.grid), np.tile(strengths, (setup.grid.tile_count, 1, 1))
+    def tables(self, layout: Layout, flow: Any) -> DampedTables:
+        """A solver's own tables, with what damping needs, on its devices."""
+        equation, setup = layout.stencil.equation, layout.discretisation
+        damped = np.ones(equation.variables)
+        if momentum_only(equation):
+            damped[list(equation.conserved)] = 0
+        strengths = np.outer(self.passes(setup.dt, equation.planet.radius), damped)
+        by_tile = np.tile(strengths, (setup.grid.tile_count, 1, 1))
+        with jax.enable_x64(True):
+            return DampedTables(flow, *layout.place((geometry(setup.grid), by_tile)))

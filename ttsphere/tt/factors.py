@@ -57,7 +57,8 @@ def _completed(basis: np.ndarray, rank: int) -> np.ndarray:
 
 def tails(core: Any) -> Any:
     """Entry r is the Frobenius error of keeping the first r modes on both sides. NumPy or JAX."""
-    xp, order = core.__array_namespace__(), np.arange(core.shape[-1])
-    dropped = np.maximum.outer(order, order) >= order[:, None, None]
-    squares = xp.sum(core * core, axis=-3)[..., None, :, :]
-    return xp.sqrt(xp.sum(xp.where(dropped, squares, 0), axis=(-2, -1)))
+    xp = core.__array_namespace__()
+    squares = xp.sum(core * core, axis=-3)
+    # Shell r holds the entries whose larger index is r.
+    shells = xp.sum(xp.tril(squares), axis=-1) + xp.sum(xp.triu(squares, 1), axis=-2)
+    return xp.sqrt(xp.cumsum(shells[..., ::-1], axis=-1)[..., ::-1])

@@ -63,6 +63,12 @@ def sample(linalg: Linalg, factors: Factors, picks: jax.Array) -> jax.Array:
     return expand(linalg, coefficients(linalg, factors, picks).swapaxes(2, 3), factors.bases)
 
 
+def nearest_counts(picks: Any, size: int) -> jax.Array:
+    """How many of `size` indices are nearest to each pick. A tie counts half to each."""
+    padded = jnp.concatenate([-1 - picks[..., :1], picks, 2 * size - 1 - picks[..., -1:]], axis=-1)
+    return (padded[..., 2:] - padded[..., :-2]) / 2
+
+
 @jax.named_scope("fit")
 def interpolators(linalg: Linalg, bases: jax.Array, picks: jax.Array) -> jax.Array:
     """From values at the picks to coefficients, by least squares: (batch, 2, mode, count).
@@ -70,9 +76,7 @@ def interpolators(linalg: Linalg, bases: jax.Array, picks: jax.Array) -> jax.Arr
     Each pick is weighted by the number of indices nearest to it, which keeps the fit close to an
     orthogonal projection.
     """
-    size = bases.shape[-1]
-    padded = jnp.concatenate([-1 - picks[..., :1], picks, 2 * size - 1 - picks[..., -1:]], axis=-1)
-    weights = (padded[..., 2:] - padded[..., :-2]).astype(bases.dtype) / 2
+    weights = nearest_counts(picks, bases.shape[-1]).astype(bases.dtype)
     rows = jnp.take_along_axis(bases, picks[:, :, None], axis=-1, mode="clip")
     weighted = rows * weights[:, :, None]
     return linalg.solve_positive(linalg.matmul(weighted, rows, transpose_b=True), weighted)

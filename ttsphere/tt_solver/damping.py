@@ -1,19 +1,21 @@
 """Damping in TT form. Each pass is one more stage on the step's own fibres."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ttsphere.scheme.damping import DampedTables, Damping, damping_tables
+from ttsphere.fv_reference.diffusion import damp_fields
+from ttsphere.scheme.damping import DampedTables, Damping
 from ttsphere.scheme.laplacian import LINES, border_gain
 from ttsphere.scheme.laplacian_lines import diffuse_lines
 from ttsphere.scheme.layout import Layout
 from ttsphere.scheme.problem import Discretisation, Problem
 from ttsphere.tt import fibres
 from ttsphere.tt.factors import smooth_modes
+from ttsphere.tt_solver import filled
 from ttsphere.tt_solver.policy import RankPolicy
 from ttsphere.tt_solver.solver import TTSolver
 from ttsphere.tt_solver.step import TTState, edge_strips, linalg_for
@@ -58,9 +60,10 @@ class DampedTTSolver(TTSolver):
 
     @cached_property
     def tables(self) -> DampedTables:  # type: ignore[override]
-        own = damping_tables(self.damping, self.problem.equation, self.discretisation)
-        with jax.enable_x64(True):
-            return DampedTables(super().tables, *self.layout.place(own))
+        return self.damping.tables(self.layout, super().tables)
 
     def _step(self, tables: Any, state: TTState) -> TTState:
+        if self.forms_tiles(state):
+            then = partial(damp_fields, self.layout, tables)
+            return filled.step(self.layout, tables.flow, state, then)
         return damp(self.layout, tables, super()._step(tables.flow, state))

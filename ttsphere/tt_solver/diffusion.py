@@ -146,6 +146,9 @@ def _border_areas(grid: Grid, tile: int) -> np.ndarray:
 
 
 class TTDiffusionSolver(TTSolver):
+    def forms_tiles(self, state: TTState) -> bool:
+        return False
+
     @cached_property
     def tables(self) -> DiffusionTables:  # type: ignore[override]
         grid, (heating,) = self.discretisation.grid, self._fixed

@@ -38,6 +38,9 @@ HEADROOM = 2
 SHRINK_EVERY = 32
 # Fibres sampled for each mode. With too few the step is unstable.
 OVERSAMPLING = 2.0
+# Below this rank a step samples even a filled tile. That costs little, and lets a small grid
+# rehearse what a large one will do.
+LOWEST_WHOLE_RANK = 48
 # A start whose `roughness` is below this gets the tightest default tolerance.
 SMOOTH_START = 2.0
 # Tolerances below these chase the arithmetic's own noise.
@@ -52,6 +55,16 @@ def spare_modes(rank: int) -> int:
 def fibre_count(rank: int, size: int, oversampling: float = OVERSAMPLING) -> int:
     """Rows, and also columns, that are sampled."""
     return min(max(round(oversampling * rank), rank + 2), size)
+
+
+def fills_tile(rank: int, size: int) -> bool:
+    """Whether the sampled rows and columns would hold as many values as the tile."""
+    return 2 * fibre_count(rank, size) >= size
+
+
+def forms_tile(rank: int, size: int) -> bool:
+    """Whether a step forms the whole tile, in place of sampling it."""
+    return rank >= LOWEST_WHOLE_RANK and fills_tile(rank, size)
 
 
 @dataclass(frozen=True)

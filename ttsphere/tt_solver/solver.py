@@ -21,9 +21,17 @@ from ttsphere.sphere.grid import Grid
 from ttsphere.tt import TensorTrain, fibres
 from ttsphere.tt.factorise import single_threaded
 from ttsphere.tt.factors import Factors, tails
+from ttsphere.tt_solver import filled
 from ttsphere.tt_solver import step as stepping
 from ttsphere.tt_solver.long_steps import unresolved
-from ttsphere.tt_solver.policy import SHRINK_EVERY, RankPolicy, fibre_count, spare_modes
+from ttsphere.tt_solver.policy import (
+    SHRINK_EVERY,
+    RankPolicy,
+    fibre_count,
+    fills_tile,
+    forms_tile,
+    spare_modes,
+)
 from ttsphere.tt_solver.snapshot import TTSnapshot, areas_on_core, tile_sums, tile_trains
 from ttsphere.tt_solver.start import area_factors, stacked, tile_train
 from ttsphere.tt_solver.step import UNCHOSEN, Fixed, TTState, TTTables
@@ -153,12 +161,20 @@ class TTSolver(ShardedSolver[TTState]):
         with jax.enable_x64(True):
             state = self.layout.place(TTState._make(arrays[name] for name in TTState._fields))
         self.peak_rank = max(self.peak_rank, state.core.shape[-1])
-        if 2 * state.picks.shape[-1] >= self.size:
+        if self.forms_tiles(state):
+            self._note(
+                f"the rank has filled the tile: steps form whole {self.size} x {self.size} tiles "
+                "and round them, so the dense solver would be faster"
+            )
+        elif fills_tile(state.core.shape[-1], self.size):
             self._note(
                 "the rank has filled the tile: at a quarter of its side or more, a step handles as "
                 "many values as the tile holds, so the dense solver would be faster"
             )
         return state
+
+    def forms_tiles(self, state: TTState) -> bool:
+        return self._space == self.size and forms_tile(state.core.shape[-1], self.size)
 
     def _on_host(self, state: TTState) -> Factors:
         return Factors(*(gather(array).astype(np.float64, copy=False) for array in state.factors))
@@ -179,6 +195,8 @@ class TTSolver(ShardedSolver[TTState]):
             )
 
     def _step(self, tables: TTTables, state: TTState) -> TTState:
+        if self.forms_tiles(state):
+            return filled.step(self.layout, tables, state)
         return stepping.step(self.layout, tables, stepping.resample(self.layout, state))
 
     def _run(self, tables: TTTables, state: TTState, orders: _Orders) -> _Outcome:
