@@ -48,7 +48,7 @@ def dense() -> None:
 
 
 def tt() -> None:
-    print("| Damping | Tolerance | Rank needed | Stored | TT less dense, l2 | Mass drift |")
+    print("| Damping | Rank needed | Stored | TT less dense, l2 | Mass drift |")
     for setting in SETTINGS:
         with tempfile.TemporaryDirectory() as out:
             halves, options = [], {"progress": False, "overwrite": True, "out": out}
@@ -59,7 +59,7 @@ def tt() -> None:
         (summary, height, area), (_, reference, _) = halves
         apart = np.sqrt(np.sum(area * (height - reference) ** 2) / np.sum(area * reference**2))
         print(
-            f"| {label(setting)} | {summary['tol']:.1e} | {max(summary['needed_ranks'])} "
+            f"| {label(setting)} | {max(summary['needed_ranks'])} "
             f"| {summary['last_rank']} | {apart:.1e} | {summary['mass_drift']:.0e} |",
             flush=True,
         )

@@ -7,9 +7,6 @@ python validation/gradients.py floor|source
 import os
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-os.environ.setdefault(
-    "XLA_FLAGS", "--xla_disable_hlo_passes=cse_barrier_expander --xla_cpu_use_fusion_emitters=false"
-)
 
 import resource
 import sys
@@ -146,6 +143,10 @@ if __name__ == "__main__":
     parts = {part.__name__: part for part in (agreement, memory, floor, source)}
     if len(sys.argv) < 2 or sys.argv[1] not in parts:
         sys.exit(__doc__)
+    flags = "--xla_disable_hlo_passes=cse_barrier_expander"
+    if jax.__version_info__ < (0, 11):
+        flags += " --xla_cpu_use_fusion_emitters=false"
+    os.environ.setdefault("XLA_FLAGS", flags)
     jax.config.update("jax_enable_x64", True)
     sys.stdout.reconfigure(line_buffering=True)
     parts[sys.argv[1]](*sys.argv[2:])

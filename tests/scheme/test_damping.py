@@ -16,7 +16,7 @@ from ttsphere.equations.base import Planet
 from ttsphere.equations.shallow_water import ShallowWater
 from ttsphere.fv_reference.diffusion import DampedDenseSolver
 from ttsphere.parallel.mesh import make_mesh
-from ttsphere.scheme.damping import Damping, damping_tables
+from ttsphere.scheme.damping import Damping
 from ttsphere.scheme.problem import Discretisation, Problem
 from ttsphere.simulation.config import Config
 from ttsphere.simulation.plan import make_plan
@@ -94,11 +94,13 @@ def test_tiled_tt_at_full_rank_is_the_dense_scheme():
 
 
 def test_tracers_are_damped_with_the_height_unless_there_is_a_bed():
-    setup = Discretisation(Grid(8), 1.0, make_mesh(jax.devices()[:1]))
+    def strengths(equation):
+        layout = make(Problem(equation, None), STRONG, 1.0).layout
+        return np.asarray(STRONG.tables(layout, None).strengths)[0, 0]
+
     flat = ShallowWater(1.0, tracers=(("dye", 1.0),))
-    assert len(set(damping_tables(STRONG, flat, setup)[1][0, 0])) == 1
-    over_bed = damping_tables(STRONG, replace(flat, has_bed=True), setup)[1][0, 0]
-    assert np.flatnonzero(over_bed).tolist() == [1, 2, 3]
+    assert len(set(strengths(flat))) == 1
+    assert np.flatnonzero(strengths(replace(flat, has_bed=True))).tolist() == [1, 2, 3]
 
 
 def test_strong_damping_shortens_the_default_step_and_says_so():
