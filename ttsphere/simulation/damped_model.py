@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 
-from jax.sharding import Mesh
-
 from ttsphere.errors import InputError
+from ttsphere.fv_reference.diffusion import DampedDenseSolver
 from ttsphere.scheme.damping import Damping, momentum_only
-from ttsphere.scheme.problem import Problem
+from ttsphere.scheme.problem import Discretisation, Problem
 from ttsphere.scheme.solver import Solver
 from ttsphere.simulation.config import Config
 from ttsphere.simulation.sphere_model import SphereModel
+from ttsphere.tt_solver.damping import DampedTTSolver
+from ttsphere.tt_solver.policy import RankPolicy
 
 
 class DampedModel(SphereModel):
@@ -36,15 +37,8 @@ class DampedModel(SphereModel):
             raise InputError("the damping is too strong for any time step; weaken it")
         return step
 
-    def solver(self, backend: str, config: Config, mesh: Mesh) -> Solver:
-        assert config.dt is not None
-        discretisation = self._discretisation(config.dt, mesh)
-        if backend == "dense":
-            from ttsphere.fv_reference.diffusion import DampedDenseSolver
+    def _dense_solver(self, discretisation: Discretisation) -> Solver:
+        return DampedDenseSolver(self.problem, discretisation, self.damping)
 
-            return DampedDenseSolver(self.problem, discretisation, self.damping)
-        from ttsphere.tt_solver.damping import DampedTTSolver
-        from ttsphere.tt_solver.policy import RankPolicy
-
-        policy = RankPolicy(float(config.tol), config.max_rank, config.rank)
+    def _tt_solver(self, discretisation: Discretisation, policy: RankPolicy) -> Solver:
         return DampedTTSolver(self.problem, discretisation, policy, self.damping)

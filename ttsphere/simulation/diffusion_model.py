@@ -5,13 +5,16 @@ from collections.abc import Callable, Sequence
 from jax.sharding import Mesh
 
 from ttsphere.errors import InputError
+from ttsphere.fv_reference.diffusion import DenseDiffusionSolver
 from ttsphere.scheme.conduction import heat_supplied
-from ttsphere.scheme.problem import Problem
+from ttsphere.scheme.problem import Discretisation, Problem
 from ttsphere.scheme.solver import Snapshot, Solver
 from ttsphere.simulation.config import Config, flag
 from ttsphere.simulation.layout import Band
 from ttsphere.simulation.model import Measurement
 from ttsphere.simulation.sphere_model import SphereModel
+from ttsphere.tt_solver.diffusion import TTDiffusionSolver, default_tolerance
+from ttsphere.tt_solver.policy import SMALLEST_DEFAULT, RankPolicy
 
 FLOW_OPTIONS = ("reconstruction", "limiter", "flux", "viscosity", "hyperdiffusion")
 
@@ -30,23 +33,13 @@ class DiffusionModel(SphereModel):
         ]
 
     def default_tolerance(self, dt: float, mesh: Mesh) -> float:
-        from ttsphere.tt_solver.diffusion import default_tolerance
-        from ttsphere.tt_solver.policy import SMALLEST_DEFAULT
-
         floor = SMALLEST_DEFAULT["float32"] if self.config.precision == "float32" else 0.0
         return max(default_tolerance(self.grid), floor)
 
-    def solver(self, backend: str, config: Config, mesh: Mesh) -> Solver:
-        assert config.dt is not None
-        discretisation = self._discretisation(config.dt, mesh)
-        if backend == "dense":
-            from ttsphere.fv_reference.diffusion import DenseDiffusionSolver
+    def _dense_solver(self, discretisation: Discretisation) -> Solver:
+        return DenseDiffusionSolver(self.problem, discretisation)
 
-            return DenseDiffusionSolver(self.problem, discretisation)
-        from ttsphere.tt_solver.diffusion import TTDiffusionSolver
-        from ttsphere.tt_solver.policy import RankPolicy
-
-        policy = RankPolicy(float(config.tol), config.max_rank, config.rank)
+    def _tt_solver(self, discretisation: Discretisation, policy: RankPolicy) -> Solver:
         return TTDiffusionSolver(self.problem, discretisation, policy)
 
     def measure(

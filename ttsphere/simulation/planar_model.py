@@ -19,7 +19,7 @@ from ttsphere.simulation.config import Config, flag, suggestion
 from ttsphere.simulation.layout import Band, Layout, Variable, row_bands
 from ttsphere.simulation.model import Measurement
 from ttsphere.simulation.schedule import DAY
-from ttsphere.simulation.sphere_model import USUAL_RANK, ErrorNorms
+from ttsphere.simulation.sphere_model import ErrorNorms, expected_rank
 
 # Every other option must be left at its default. An option that is new is therefore refused.
 _OPTIONS = {
@@ -98,8 +98,7 @@ class PlanarModel:
     def memory_needed(self, backend: str) -> int:
         if backend == "dense":
             return dense.memory_needed(self.n)
-        rank = self.config.rank or min(self.config.max_rank or USUAL_RANK, USUAL_RANK)
-        return compressed.memory_needed(self.n, min(rank, self.n))
+        return compressed.memory_needed(self.n, expected_rank(self.config, self.n))
 
     def solver(self, backend: str, config: Config, mesh: Mesh) -> Solver:
         assert config.dt is not None

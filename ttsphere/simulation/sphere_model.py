@@ -11,17 +11,26 @@ from jax.sharding import Mesh
 
 from ttsphere.equations.reconstruction import Reconstruction
 from ttsphere.errors import InputError
+from ttsphere.fv_reference import solver as dense
 from ttsphere.scheme.problem import Discretisation, Problem, step_share
 from ttsphere.scheme.solver import Snapshot, Solver
 from ttsphere.simulation import interpolation, sampling, sphere_layouts
 from ttsphere.simulation.config import Config
+from ttsphere.simulation.cores import Cores
 from ttsphere.simulation.layout import Band, Layout, row_bands
 from ttsphere.simulation.model import Measurement
 from ttsphere.simulation.quantities import quantities_of
 from ttsphere.sphere.grid import FACES, Grid
+from ttsphere.tt_solver import solver as compressed
+from ttsphere.tt_solver.long_steps import step_factor
+from ttsphere.tt_solver.policy import RankPolicy, default_tolerance
 
 # The memory of an adaptive run is foretold at this rank.
 USUAL_RANK = 32
+
+
+def expected_rank(config: Config, size: int) -> int:
+    return min(config.rank or min(config.max_rank or USUAL_RANK, USUAL_RANK), size)
 
 
 class SphereModel:
@@ -48,8 +57,6 @@ class SphereModel:
     def stable_step(self) -> float:
         if self.config.degree is None:
             return self._dense_step()
-        from ttsphere.tt_solver.long_steps import step_factor
-
         return self._dense_step() * step_factor(self.grid, self.config.degree, self.reconstruction)
 
     def _dense_step(self) -> float:
@@ -68,34 +75,27 @@ class SphereModel:
         return [*(fields @ np.cos(np.arange(fields.shape[1]))), *self.problem.equation.scales]
 
     def default_tolerance(self, dt: float, mesh: Mesh) -> float:
-        from ttsphere.tt_solver.policy import default_tolerance
-
         return float(default_tolerance(self.problem, self._discretisation(dt, mesh)))
 
     def memory_needed(self, backend: str) -> int:
         if backend == "dense":
-            from ttsphere.fv_reference import solver as dense
-
             return dense.memory_needed(self.problem.equation, self.grid)
-        from ttsphere.tt_solver import solver as compressed
-
-        rank = self.config.rank or min(self.config.max_rank or USUAL_RANK, USUAL_RANK)
-        return compressed.memory_needed(
-            self.problem.equation, self.grid, min(rank, self.grid.tile_size)
-        )
+        rank = expected_rank(self.config, self.grid.tile_size)
+        return compressed.memory_needed(self.problem.equation, self.grid, rank)
 
     def solver(self, backend: str, config: Config, mesh: Mesh) -> Solver:
         assert config.dt is not None
         discretisation = self._discretisation(config.dt, mesh)
         if backend == "dense":
-            from ttsphere.fv_reference.solver import DenseSolver
-
-            return DenseSolver(self.problem, discretisation)
-        from ttsphere.tt_solver.policy import RankPolicy
-        from ttsphere.tt_solver.solver import TTSolver
-
+            return self._dense_solver(discretisation)
         policy = RankPolicy(float(config.tol), config.max_rank, config.rank)
-        return TTSolver(self.problem, discretisation, policy)
+        return self._tt_solver(discretisation, policy)
+
+    def _dense_solver(self, discretisation: Discretisation) -> Solver:
+        return dense.DenseSolver(self.problem, discretisation)
+
+    def _tt_solver(self, discretisation: Discretisation, policy: RankPolicy) -> Solver:
+        return compressed.TTSolver(self.problem, discretisation, policy)
 
     def _discretisation(self, dt: float, mesh: Mesh) -> Discretisation:
         config = self.config
@@ -149,8 +149,6 @@ class SphereModel:
             yield Band((rows[0],), fields)
 
     def save_cores(self, snapshot: Any, path: Path, step: int, seconds: float) -> None:
-        from ttsphere.simulation.cores import Cores
-
         trains, fixed = snapshot.trains, snapshot.fixed_trains
         Cores(self.grid, self.quantities, step, seconds, trains, fixed).save(path)
 
