@@ -38,6 +38,15 @@ def test_the_file_holds_the_kelvin_wave_and_the_run_resumes(tmp_path):
         assert abs(last.v - 100 * shape).max() < 2e-4
 
 
+def test_a_frame_has_every_cell_even_where_figures_are_sampled(tmp_path, monkeypatch):
+    monkeypatch.setattr("ttsphere.simulation.planar_model._MOST_LINES", 8)
+    frames = []
+    options = {"case": "planar-tide", "n": 16, "steps": 0, "callbacks": [frames.append]}
+    for no_fields in (True, False):
+        ttsphere.run(**options, no_fields=no_fields, out=tmp_path / str(no_fields))
+    assert frames[0].dataset().identical(frames[1].dataset())
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

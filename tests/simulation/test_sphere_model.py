@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from ttsphere import Config, InputError, cases, load_cores, tt
-from ttsphere.simulation import interpolation
+from ttsphere.simulation import interpolation, sampling
 from ttsphere.simulation.cores import Cores
 from ttsphere.simulation.frame import Frame
 from ttsphere.simulation.models import build_model
@@ -102,6 +102,13 @@ def test_sampled_figures_are_right_and_cost_the_same_at_any_size():
         assert measured.gross_mass / (4 * np.pi * RADIUS**2) == pytest.approx(2363.0213, rel=1e-4)
         assert model.difference(state, Formula(model)) == pytest.approx(1e-6)
     assert cells[0] == cells[1]
+
+
+def test_a_frame_has_every_cell_even_where_figures_are_sampled(monkeypatch):
+    monkeypatch.setattr(sampling, "LARGEST_WHOLE_FACE", 8)
+    monkeypatch.setattr(sampling, "SAMPLED_LINES", 8)
+    options = {"case": "williamson2", "n": 16}
+    assert start_of(**options, no_fields=True).identical(start_of(**options))
 
 
 def test_no_errors_at_a_time_without_an_exact_solution():

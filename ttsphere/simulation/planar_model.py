@@ -110,21 +110,22 @@ class PlanarModel:
         tol = 0.0 if config.rank else float(config.tol)
         return tt_solver(chosen, tol, config.rank or config.max_rank)
 
-    def _bands(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """All the x to visit, with each band of y."""
-        lines = (2 * np.arange(self._count) + 1) * self.n // (2 * self._count)
-        return ((lines, lines[band]) for band in row_bands(self._count, self._count))
+    def _bands(self, count: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """`count` evenly spread x, with each band of as many y."""
+        lines = (2 * np.arange(count) + 1) * self.n // (2 * count)
+        return ((lines, lines[band]) for band in row_bands(count, count))
 
     def measure(
         self, snapshot: Any, seconds: float, write: Callable[[Band], None] | None, errors: bool
     ) -> Measurement:
-        case, area = self.case, self.case.side**2 / self._count**2
+        count = self.n if write else self._count
+        case, area = self.case, self.case.side**2 / count**2
         exact, exact_at_start = (
             case.amplitude * self.setup.exact.train(time / case.time_unit)[:, 0]
             for time in (seconds, 0.0)
         )
         energy, squared_error, norms = 0.0, 0.0, ErrorNorms()
-        for x, y in self._bands():
+        for x, y in self._bands(count):
             elevation, *transports = snapshot.sample(0, x, y)
             depth = case.depth + case.nonlinear * elevation
             u, v = transports / depth
@@ -141,12 +142,12 @@ class PlanarModel:
                 float((exact - exact_at_start).sum()) * (case.side / self.n) ** 2
             )
         found = norms.result()
-        rms = {"rms": math.sqrt(squared_error) / self._count}
+        rms = {"rms": math.sqrt(squared_error) / count}
         return Measurement(diagnostics, case.depth * case.side**2, found and found | rms)
 
     def difference(self, tt: Any, dense: Any) -> float:
         apart = size = 0.0
-        for x, y in self._bands():
+        for x, y in self._bands(self._count):
             reference = dense.sample(0, x, y)[0]
             apart += np.sum((tt.sample(0, x, y)[0] - reference) ** 2)
             size += np.sum(reference**2)

@@ -110,7 +110,7 @@ class SphereModel:
         integrals: dict[str, float] = defaultdict(float)
         gross: dict[str, float] = defaultdict(float)
         norms = ErrorNorms()
-        for cells in sampling.cell_bands(self.grid, self.sampled):
+        for cells in sampling.cell_bands(self.grid, self.sampled and not write):
             values = sampling.values_in(snapshot, self.quantities, self.grid, cells)
             points = self.grid.points(cells.face, cells.rows, cells.columns)
             areas = self.radius**2 * cells.weights
