@@ -14,6 +14,7 @@ import ttsphere
 from ttsphere import tt
 from ttsphere.analysis import comparison_plot, curves, views
 from ttsphere.analysis.core_fields import faces_of
+from ttsphere.analysis.frames import Frames
 from ttsphere.analysis.maps import MapRow, open_subject
 from ttsphere.analysis.pictures import plot
 from ttsphere.analysis.records import read_runs, read_table
@@ -177,6 +178,13 @@ def test_a_folder_that_is_no_run_is_refused(finished, tmp_path):
         plot(tmp_path)
     with pytest.raises(InputError, match="no comparison"):
         comparison_plot.draw(finished.directory / "tt")
+
+
+def test_a_variable_is_found_in_any_letter_case():
+    units = dict.fromkeys(["height", "tracer_CO2", "tracer_A", "tracer_a"], "1")
+    frames = Frames("fields.nc", np.zeros(1), units, layout=None, read=None)
+    assert [frames.variable(name) for name in units] == list(units)
+    assert [frames.variable(name) for name in ("HEIGHT", "tracer_co2")] == ["height", "tracer_CO2"]
 
 
 def test_a_row_cut_short_is_left_out(tmp_path):

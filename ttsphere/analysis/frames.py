@@ -79,11 +79,12 @@ class Frames:
         """The variable of this name, in any letter case; by default the conserved one."""
         if wanted is None:
             return next(name for name in (*MAIN_VARIABLES, *self.units) if name in self.units)
-        if wanted.lower() not in self.units:
+        alike = [name for name in self.units if name.lower() == wanted.lower()]
+        if not alike:
             raise InputError(
                 f"{self.source} has no variable {wanted!r}: use {', '.join(self.units)}"
             )
-        return wanted.lower()
+        return wanted if wanted in alike else alike[0]
 
 
 def open_frames(files: ExitStack, runs: list[Path], sources: Sequence[str]) -> list[Frames]:
