@@ -122,6 +122,7 @@ def test_elementwise_sees_a_spike_in_its_argument(error):
         (lambda i: 1.0, {}, "one value for each"),
         (hilbert, {"hints": [[99, 0]]}, "outside"),
         (hilbert, {"budget": 10}, "allow at least"),
+        (hilbert, {"budget": np.inf}, "whole number"),
     ],
 )
 def test_bad_input_is_named(function, options, message):

@@ -158,7 +158,9 @@ def _approximate(
     seed: int,
 ) -> TensorTrain:
     checks.check_accuracy(tol, max_rank, atol)
-    budget = checks.positive_integer(int(budget) if isinstance(budget, float) else budget, "budget")
+    if isinstance(budget, float) and math.isfinite(budget):
+        budget = int(budget)
+    budget = checks.positive_integer(budget, "budget")
     check_samples = checks.positive_integer(check_samples, "check_samples")
     shape = source.shape
     if hints is None or len(hints) == 0:
