@@ -9,6 +9,7 @@ from matplotlib.ticker import MaxNLocator
 from ttsphere.analysis.frames import Frames
 from ttsphere.analysis.records import Run, Table
 from ttsphere.analysis.style import COLOURS, with_units
+from ttsphere.sphere.grid import spread
 
 INVARIANTS = ("mass", "energy", "potential_enstrophy")
 SPECTRUM_TIMES = 25
@@ -70,8 +71,7 @@ def invariant(axes: Axes, runs: list[Run], name: str) -> None:
 
 def singular_values(by_mode: Axes, by_time: Axes, frames: Frames, variable: str) -> None:
     """Each singular value's largest size over the six faces, as the rms that its mode carries."""
-    count = len(frames.days)
-    indices = np.linspace(0, count - 1, min(count, SPECTRUM_TIMES)).round().astype(int)
+    indices = spread(SPECTRUM_TIMES, len(frames.days))
     days = frames.days[indices]
     spectra = np.array([spectrum(frames.read(variable, index)) for index in indices])
     modes = np.arange(1, spectra.shape[1] + 1)

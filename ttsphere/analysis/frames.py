@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ttsphere.errors import InputError
-from ttsphere.sphere.grid import Grid, to_lon_lat
+from ttsphere.sphere.grid import Grid, spread, to_lon_lat
 
 # No picture shows more cells than this along a face's side, so no more are read.
 MOST_CELLS = 384
@@ -123,7 +123,7 @@ def _from_cores(source: Path) -> Frames:
     # Every step is as long as the others, so the files' names give their times.
     steps = np.array([int(path.stem.removeprefix("step-")) for path in paths])
     days = steps * (last.seconds / max(last.step, 1) / 86400)
-    layout = CubeLayout(last.grid, _thin(last.grid.n, MOST_CELLS))
+    layout = CubeLayout(last.grid, spread(MOST_CELLS, last.grid.n))
     units = {name: about["units"] for name, about in last.quantities.variables.items()}
 
     @lru_cache(maxsize=1)
@@ -136,13 +136,13 @@ def _from_cores(source: Path) -> Frames:
 def _from_dataset(source: Path, data: Any) -> Frames:
     layout: Layout
     if "nf" in data.dims:
-        layout = CubeLayout(Grid(data.sizes["Xdim"]), _thin(data.sizes["Xdim"], MOST_CELLS))
+        layout = CubeLayout(Grid(data.sizes["Xdim"]), spread(MOST_CELLS, data.sizes["Xdim"]))
         rows = columns = layout.cells
     elif "x" in data.dims:
-        rows = columns = _thin(data.sizes["x"], 2 * MOST_CELLS)
+        rows = columns = spread(2 * MOST_CELLS, data.sizes["x"])
         layout = PlaneLayout(data["x"].values[columns])
     else:
-        rows, columns = (_thin(data.sizes[axis], 4 * MOST_CELLS) for axis in ("lat", "lon"))
+        rows, columns = (spread(4 * MOST_CELLS, data.sizes[axis]) for axis in ("lat", "lon"))
         layout = LatLonLayout(data["lat"].values[rows], data["lon"].values[columns])
 
     @lru_cache(maxsize=1)
@@ -157,10 +157,6 @@ def _from_dataset(source: Path, data: Any) -> Frames:
         if "time" in field.dims and field.ndim > 2
     }
     return Frames(source, data["days"].values, units, layout, read)
-
-
-def _thin(count: int, most: int) -> np.ndarray:
-    return np.linspace(0, count - 1, min(count, most)).round().astype(int)
 
 
 def _linear(values: np.ndarray, where: np.ndarray) -> np.ndarray:

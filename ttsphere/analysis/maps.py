@@ -16,7 +16,7 @@ from ttsphere.analysis.records import Run
 from ttsphere.analysis.style import with_units
 from ttsphere.analysis.views import View
 from ttsphere.errors import InputError
-from ttsphere.sphere.grid import FACES, Grid, to_lon_lat
+from ttsphere.sphere.grid import Grid, to_lon_lat
 
 SIGNED = ("u", "v", "vorticity", "elevation")
 COLOUR_MAPS = {"temperature": "inferno", **dict.fromkeys(SIGNED, "RdBu_r")}
@@ -78,7 +78,7 @@ class Subject:
 
     def _focus(self, index: int) -> tuple[float, float]:
         """Degrees east and north of the strongest feature, drawn in from the poles."""
-        points = np.hstack([Grid(33).points(face).reshape(3, -1) for face in range(FACES)])
+        points = Grid(33).all_points().reshape(3, -1)
         values = self.frames[0].layout.interpolator(points)(self.read(index)[0])
         lon, lat = np.degrees(to_lon_lat(points[:, abs(values - np.median(values)).argmax()]))
         return float(lon.round()), float(lat.clip(-55, 55).round())

@@ -11,7 +11,7 @@ from ttsphere.equations.base import Planet, Value, Values, cross
 from ttsphere.equations.shallow_water import ShallowWater
 from ttsphere.errors import InputError
 from ttsphere.scheme.problem import SURVEY_SIZE, Problem
-from ttsphere.sphere.grid import FACES, Grid, to_lon_lat
+from ttsphere.sphere.grid import Grid, to_lon_lat
 
 DAY = 86400.0
 # The standard cases go once round the planet in this time.
@@ -58,11 +58,6 @@ def along(axis: Values | np.ndarray, points: np.ndarray) -> np.ndarray:
     return axis[0] * points[0] + axis[1] * points[1] + axis[2] * points[2]
 
 
-def survey_points() -> np.ndarray:
-    """The centres of the SURVEY grid, shaped (3, face, row, column)."""
-    return np.stack([SURVEY.points(face) for face in range(FACES)], axis=1)
-
-
 def place(point: np.ndarray) -> str:
     lon, lat = np.degrees(to_lon_lat(point))
     return f"longitude {lon:.1f}, latitude {lat:.1f}"
@@ -90,7 +85,7 @@ def shallow_water(
             fields[index] = depth * component
         return fields
 
-    points = survey_points()
+    points = SURVEY.all_points()
     fields = initial(points)
     depth = fields[0] - fields[4] if bed else fields[0]
     if depth.min() <= 0:

@@ -24,7 +24,7 @@ from ttsphere.errors import InputError
 from ttsphere.readers import Slice, Variable, open_source
 from ttsphere.readers.quantities import doubt_about_height
 from ttsphere.scheme.problem import Problem
-from ttsphere.sphere.grid import FACES, Grid, to_lon_lat
+from ttsphere.sphere.grid import Grid, to_lon_lat
 from ttsphere.sphere.regrid import CubeGrid, Function, cell_average, interpolate_vector
 
 __all__ = ["build"]
@@ -207,8 +207,7 @@ class _Start:
         """Unlimited slopes overshoot at a plateau's rim, and can leave a wet cell's edge dry."""
         if self.grid.n > _CHECK_SIZE:
             return False
-        lines = np.arange(-2, self.grid.n + 2)
-        points = np.stack([self.grid.points(face, lines, lines) for face in range(FACES)], axis=1)
+        points = self.grid.all_points(np.arange(-2, self.grid.n + 2))
         depth = surface(points) - bed(points)
         both_ways = np.stack([depth[:, 2:-2], depth.swapaxes(1, 2)[:, 2:-2]])
         edges = sliding_window_view(both_ways, 4, axis=-1) @ np.array([-1, 5, 5, -1]) / 8

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from ttsphere.cases.catalogue import CASES
-from ttsphere.cases.common import EARTH, Scalar, Settings, survey_points
+from ttsphere.cases.common import EARTH, SURVEY, Scalar, Settings
 from ttsphere.equations.shallow_water import ShallowWater
 from ttsphere.errors import InputError
 from ttsphere.scheme.problem import Problem
@@ -36,7 +36,7 @@ def with_tracers(problem: Problem, ratios: Mapping[str, Scalar]) -> Problem:
     for name in ratios:  # a name goes into NetCDF and CSV files
         if not (isinstance(name, str) and re.fullmatch(r"\w{1,64}", name, re.ASCII)):
             raise InputError(f"cannot call a tracer {name!r}: use letters, digits and underscores")
-    points = survey_points()
+    points = SURVEY.all_points()
     peaks = tuple(
         (name, float(np.max(abs(ratio(points)))) or 1.0) for name, ratio in ratios.items()
     )

@@ -7,16 +7,7 @@ from numbers import Real
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ttsphere.cases.common import (
-    EARTH,
-    Flux,
-    Scalar,
-    Settings,
-    Wind,
-    place,
-    shallow_water,
-    survey_points,
-)
+from ttsphere.cases.common import EARTH, SURVEY, Flux, Scalar, Settings, Wind, place, shallow_water
 from ttsphere.cases.tracers import with_tracers
 from ttsphere.equations.advection import Advection
 from ttsphere.equations.base import Planet, Values
@@ -99,7 +90,7 @@ def _diffusion(
     def initial(points: np.ndarray) -> np.ndarray:
         return np.stack([start(points), heating(points)])
 
-    hottest, strongest = abs(initial(survey_points())).reshape(2, -1).max(axis=1)
+    hottest, strongest = abs(initial(SURVEY.all_points())).reshape(2, -1).max(axis=1)
     # A source's typical rise is what it gives while heat spreads a tenth of the radius.
     peak = float(max(hottest, strongest * (planet.radius / 10) ** 2 / diffusivity))
     if peak == 0:
@@ -118,7 +109,7 @@ def _advection(tracer: Scalar, wind: Wind, planet: Planet) -> Problem:
     def initial(points: np.ndarray) -> np.ndarray:
         return np.stack([tracer(points), *wind(points)])
 
-    start = initial(survey_points())
+    start = initial(SURVEY.all_points())
     peak, speed = float(abs(start[0]).max()), float(np.linalg.norm(start[1:], axis=0).max())
     if speed == 0:
         raise InputError("the wind is zero everywhere, so nothing would move: give u or v")

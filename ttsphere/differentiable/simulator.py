@@ -92,7 +92,7 @@ class Simulator:
 
     @cached_property
     def _points(self) -> np.ndarray:
-        return np.stack([self._grid.points(face) for face in range(FACES)], axis=1)
+        return self._grid.all_points()
 
     @property
     def lons(self) -> np.ndarray:
@@ -189,10 +189,9 @@ class Simulator:
 
     def _located(self, faces: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> tuple:
         """The cells' tiles, rows and columns within them, and their unit vectors."""
-        grid, count = self._grid, self._grid.tiles_per_edge
-        (down, row), (across, column) = (np.divmod(i, grid.tile_size) for i in (rows, columns))
+        grid = self._grid
         points = np.choose(faces, [grid.points_at(face, rows, columns) for face in range(FACES)])
-        return ((faces * count + down) * count + across, row, column), points
+        return grid.within_tiles(faces, rows, columns), points
 
     def _by_tile(self, faces: jax.Array) -> jax.Array:
         count, size = self._grid.tiles_per_edge, self._grid.tile_size

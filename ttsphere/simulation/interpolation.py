@@ -32,9 +32,7 @@ def train_reader(grid: Grid, trains: Sequence[Any], fixed_trains: Sequence[Any] 
     count = sum(group[0][1].shape[1] for group in groups)
 
     def read(face: int, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        down, rows = np.divmod(rows, grid.tile_size)
-        across, columns = np.divmod(columns, grid.tile_size)
-        tiles = (face * grid.tiles_per_edge + down) * grid.tiles_per_edge + across
+        tiles, rows, columns = grid.within_tiles(face, rows, columns)
         fields = np.empty((count, *tiles.shape))
         for tile in np.unique(tiles):
             here = tiles == tile

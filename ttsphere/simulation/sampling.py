@@ -8,7 +8,7 @@ import numpy as np
 from ttsphere.scheme.solver import Snapshot
 from ttsphere.simulation.layout import row_bands
 from ttsphere.simulation.quantities import Patch, Quantities
-from ttsphere.sphere.grid import FACES, Grid
+from ttsphere.sphere.grid import FACES, Grid, spread
 
 # Without fields.nc, a face wider than this is measured where SAMPLED_LINES rows and columns meet.
 LARGEST_WHOLE_FACE = 384
@@ -23,9 +23,7 @@ class Cells(NamedTuple):
 
 
 def cell_bands(grid: Grid, sampled: bool) -> Iterator[Cells]:
-    lines = np.arange(grid.n)
-    if sampled:
-        lines = np.linspace(0, grid.n - 1, SAMPLED_LINES).round().astype(int)
+    lines = spread(SAMPLED_LINES, grid.n) if sampled else np.arange(grid.n)
     # A line stands for the cells nearest to it.
     widths = np.diff([-0.5, *(lines[1:] + lines[:-1]) / 2, grid.n - 0.5])
     for band in row_bands(len(lines), len(lines)):

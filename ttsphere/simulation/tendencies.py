@@ -13,7 +13,7 @@ from ttsphere.native.builder import Array, Code, Int
 from ttsphere.native.kernel import launch
 from ttsphere.native.tracing import pointwise
 from ttsphere.simulation.config import Config
-from ttsphere.sphere.grid import FACES, Grid
+from ttsphere.sphere.grid import Grid
 
 # Times, in seconds, at which a tendency is compared with the one that a run began with.
 PROBE_TIMES = (0.0, 1e4, 1e6)
@@ -50,10 +50,10 @@ def has_source(model: Any) -> bool:
 
 def tendency_fingerprint(model: Any) -> list[float]:
     """Numbers that change if the tendency's effect on the start does. Empty without one."""
-    equation, grid = _equation_of(model), Grid(16)
+    equation = _equation_of(model)
     if not isinstance(equation, Forced):
         return []
-    points = np.concatenate([grid.points(face).reshape(3, -1) for face in range(FACES)], axis=1)
+    points = Grid(16).all_points().reshape(3, -1)
     fields = model.problem.initial(points) / np.array(model.problem.equation.scales)[:, None]
     with jax.enable_x64(True):
         added = jax.jit(equation.added)

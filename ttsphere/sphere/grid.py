@@ -52,6 +52,13 @@ class Grid:
         down, across = divmod(within, self.tiles_per_edge)
         return face, down * self.tile_size, across * self.tile_size
 
+    def within_tiles(
+        self, faces: int | np.ndarray, rows: np.ndarray, columns: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The tile that holds each cell, and the cell's row and column in it."""
+        (down, row), (across, column) = (np.divmod(i, self.tile_size) for i in (rows, columns))
+        return (faces * self.tiles_per_edge + down) * self.tiles_per_edge + across, row, column
+
     def angles(self, index: ArrayLike | None = None) -> np.ndarray:
         """Angles of the cell centres `index`, all by default. Index -0.5 is the first edge."""
         cells = np.arange(self.n) if index is None else np.asarray(index)
@@ -78,6 +85,10 @@ class Grid:
         """Unit vectors to where rows meet columns, all by default: (3, rows, columns)."""
         return self.points_at(face, *self._crossings(rows, columns))
 
+    def all_points(self, lines: ArrayLike | None = None) -> np.ndarray:
+        """The same where `lines` meet themselves on every face: (3, face, line, line)."""
+        return np.stack([self.points(face, lines, lines) for face in range(FACES)], axis=1)
+
     def areas(self, rows: ArrayLike | None = None, columns: ArrayLike | None = None) -> np.ndarray:
         """Cell areas where rows meet columns, all by default: (rows, columns)."""
         return self.areas_at(*self._crossings(rows, columns))
@@ -88,6 +99,11 @@ class Grid:
         x, y, z = np.einsum("...ac,c...->a...", FRAMES[face], points)
         row, column = np.arctan2([y, x], z) / self.spacing + (self.n - 1) / 2
         return face, row, column
+
+
+def spread(count: int, size: int) -> np.ndarray:
+    """`count` evenly spread indices from the first to the last, or all if there are fewer."""
+    return np.linspace(0, size - 1, min(count, size)).round().astype(int)
 
 
 def to_lon_lat(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

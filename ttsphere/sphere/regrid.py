@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from ttsphere.errors import InputError
-from ttsphere.sphere.grid import FACES, FRAMES, Grid, east_north, to_lon_lat
+from ttsphere.sphere.grid import FRAMES, Grid, east_north, to_lon_lat
 
 Function = Callable[[np.ndarray], np.ndarray]
 
@@ -85,7 +85,7 @@ class CubeGrid:
 
     @classmethod
     def equiangular(cls, n: int) -> "CubeGrid":
-        return cls(np.stack([Grid(n).points(face) for face in range(FACES)], axis=1))
+        return cls(Grid(n).all_points())
 
     @property
     def resolution(self) -> int:

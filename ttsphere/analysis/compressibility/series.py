@@ -12,7 +12,7 @@ from ttsphere.analysis.compressibility.results import Joint, Series, Step
 from ttsphere.analysis.compressibility.trains import squared_error
 from ttsphere.readers.axes import Axis
 from ttsphere.readers.variable import MissingValues, Position, Variable
-from ttsphere.sphere.grid import FACES
+from ttsphere.sphere.grid import FACES, spread
 from ttsphere.sphere.regrid import CubeGrid
 
 # The most slices, and values, of one face that one train spans. They bound the memory taken.
@@ -36,7 +36,7 @@ def follow(
     note: Callable[[str], None],
 ) -> Series:
     """Up to `most` evenly spread slices along `axis`. They wait on disk, not in memory."""
-    indices = np.linspace(0, axis.size - 1, min(most, axis.size)).round().astype(int)
+    indices = spread(most, axis.size)
     if indices.size < axis.size:
         note(
             f"followed {indices.size} of the {axis.size} {axis.name}s, evenly spread; "
