@@ -68,7 +68,7 @@ def _adjust_core(
     for weight in weights:
         left = contract.overlap(cores[:centre], weight.cores[:centre])
         right = contract.overlap(*(sweeps.mirrored(c[centre + 1 :]) for c in (cores, weight.cores)))
-        gradients.append((sweeps.absorb(left, weight.cores[centre]) @ right.T).ravel())
+        gradients.append((contract.absorb(left, weight.cores[centre]) @ right.T).ravel())
     change = np.linalg.lstsq(
         np.array(gradients), _defects(TensorTrain(cores), weights, sums), 1e-13
     )

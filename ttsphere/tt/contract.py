@@ -10,6 +10,11 @@ import numpy as np
 from ttsphere.tt.checks import Array, Cores, on_one_backend
 
 
+def absorb(matrix: Array, core: Array) -> Array:
+    """The matrix times the core's left bond, unfolded so that the right bond is the columns."""
+    return (matrix @ core.reshape(len(core), -1)).reshape(-1, core.shape[2])
+
+
 def add(terms: Sequence[Cores]) -> list[Array]:
     order = len(terms[0])
     xp, flat = on_one_backend([core for cores in terms for core in cores])
@@ -49,8 +54,7 @@ def overlap(first: Cores, second: Cores) -> Array:
     xp, pairs = _pairs(first, second)
     carry = xp.ones((1, 1))
     for a, b in pairs:
-        moved = (carry @ b.reshape(len(b), -1)).reshape(-1, b.shape[2])
-        carry = a.reshape(-1, a.shape[2]).T @ moved
+        carry = a.reshape(-1, a.shape[2]).T @ absorb(carry, b)
     return carry
 
 
@@ -64,8 +68,7 @@ def dense(cores: Cores) -> Array:
     left, right, waiting = xp.ones((1, 1)), xp.ones((1, 1)), list(cores)
     while waiting:
         if len(left) * waiting[0].shape[1] <= right.shape[1] * waiting[-1].shape[1]:
-            core = waiting.pop(0)
-            left = (left @ core.reshape(len(core), -1)).reshape(-1, core.shape[2])
+            left = absorb(left, waiting.pop(0))
         else:
             core = waiting.pop()
             right = (core.reshape(-1, core.shape[2]) @ right).reshape(len(core), -1)
@@ -100,8 +103,7 @@ def traced_norm(cores: list[Array]) -> Array:
     """By QR, for accuracy. QR has no derivative where ranks are padded, so the rule avoids it."""
     carry = jnp.ones((1, 1))
     for core in cores:
-        unfolded = (carry @ core.reshape(len(core), -1)).reshape(-1, core.shape[2])
-        carry = unbatched(lambda matrix: jnp.linalg.qr(matrix, mode="r"))(unfolded)
+        carry = traced_triangle(absorb(carry, core))
     return jnp.abs(carry[0, 0])
 
 
@@ -110,6 +112,11 @@ def _norm_derivative(primals: tuple[list[Array]], tangents: tuple[list[Array]]) 
     size = traced_norm(*primals)
     along = jax.jvp(lambda moved: inner(moved, *primals), primals, tangents)[1]
     return size, along * jnp.where(size > 0, 1 / jnp.where(size > 0, size, 1), 0)
+
+
+def traced_triangle(matrix: Array) -> Array:
+    """The R of a QR factorisation."""
+    return unbatched(lambda one: jnp.linalg.qr(one, mode="r"))(matrix)
 
 
 def unbatched(factorisation: Any) -> Any:

@@ -16,7 +16,7 @@ import numpy as np
 from ttsphere.errors import InputError
 from ttsphere.tt import checks
 from ttsphere.tt.checks import Array
-from ttsphere.tt.contract import unbatched
+from ttsphere.tt.contract import absorb, traced_triangle, unbatched
 from ttsphere.tt.train import TensorTrain
 
 # Singular values are zero, or equal, if they are within this share of the largest.
@@ -63,7 +63,7 @@ def _round(cores: Sequence[Array], tol: Array, ranks: tuple[int, ...], exact: bo
         factors.append(_square_root((core @ factors[-1]).reshape(len(core), -1)))
     done, carry, spent = [], jnp.ones((1, 1)), jnp.zeros_like(cores[0], shape=())
     for bond, (core, factor, rank) in enumerate(zip(cores, factors[::-1], ranks, strict=False)):
-        unfolded = (carry @ core.reshape(len(core), -1)).reshape(-1, core.shape[2])
+        unfolded = absorb(carry, core)
         share = jnp.maximum(tol**2 - spent, 0) / (len(ranks) - bond)
         basis, gain, missed = _leading(unfolded @ factor, share, rank)
         spent += missed * (1 - spent)
@@ -83,7 +83,7 @@ def _padded(cores: Sequence[Array], ranks: tuple[int, ...]) -> list[Array]:
 @jax.custom_jvp
 def _square_root(wide: Array) -> Array:
     """A narrow F with F F^T = wide wide^T, which is all that the rounding depends on."""
-    return unbatched(lambda matrix: jnp.linalg.qr(matrix, mode="r"))(wide.T).T
+    return traced_triangle(wide.T).T
 
 
 @_square_root.defjvp

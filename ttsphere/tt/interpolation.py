@@ -81,7 +81,7 @@ class _TrainSource(_Source):
         for cores in self._trains:
             left = contract.partial_products(cores, before)
             right = contract.partial_products(sweeps.mirrored(cores), after[:, ::-1])
-            values.append((sweeps.absorb(left, cores[mode]) @ right.T).ravel())
+            values.append((contract.absorb(left, cores[mode]) @ right.T).ravel())
         return self._call((len(before), self.shape[mode], len(after)), *values)
 
 
@@ -168,9 +168,8 @@ def _approximate(
     hints = checks.index_array(hints, shape, "hints").reshape(-1, len(shape))
     if start is not None:
         checks.check_same_shape(shape, start.shape)
-    if math.prod(shape) <= min(
-        budget, max(2 * check_samples, *shape)
-    ):  # cheaper than checking a guess
+    # A small tensor is cheaper to form than a guess is to check.
+    if math.prod(shape) <= min(budget, max(2 * check_samples, *shape)):
         every = source.points(np.indices(shape).reshape(len(shape), -1).T).reshape(shape)
         train = from_dense(every, 0.0).round(tol, max_rank, atol=atol)
         assert train.report is not None
@@ -346,7 +345,7 @@ def _pivots_from_right(cores: Sequence[np.ndarray]) -> list[np.ndarray]:
     """For each bond, indices of the modes beyond it at which this train is best sampled."""
     pivots, rows, carry = [], np.zeros((1, 0), int), np.ones((1, 1))
     for core in sweeps.mirrored(cores)[:-1]:
-        unfolded = sweeps.absorb(carry, core)
+        unfolded = contract.absorb(carry, core)
         chosen, _ = dominant_rows(qr(unfolded)[0])
         rows = np.column_stack([chosen % core.shape[1], rows[chosen // core.shape[1]]])
         carry = normalised(unfolded[chosen])[0]

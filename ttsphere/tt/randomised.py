@@ -13,7 +13,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from ttsphere.errors import InputError
-from ttsphere.tt import checks, sweeps
+from ttsphere.tt import checks, contract, sweeps
 from ttsphere.tt.factorise import normalised, qr, single_threaded
 from ttsphere.tt.train import DEFAULT_TOL, Report, TensorTrain
 
@@ -40,7 +40,7 @@ class _Sum:
         if mode == len(self.terms[0]) - 1:
             return np.tensordot(matrix, np.concatenate(cores, 0), 1)
         blocks = np.split(matrix, np.cumsum([len(core) for core in cores[:-1]]), 1)
-        products = np.concatenate(list(map(sweeps.absorb, blocks, cores)), 1)
+        products = np.concatenate(list(map(contract.absorb, blocks, cores)), 1)
         return products.reshape(len(matrix), cores[0].shape[1], -1)
 
 
@@ -50,9 +50,8 @@ class _Product:
 
     def absorb(self, mode: int, matrix: np.ndarray) -> np.ndarray:
         a, b = self.first[mode], self.second[mode]
-        half = matrix.reshape(-1, len(b)) @ b.transpose(
-            1, 0, 2
-        )  # (size, m * left of a, right of b)
+        # (size, m * left of a, right of b)
+        half = matrix.reshape(-1, len(b)) @ b.transpose(1, 0, 2)
         half = half.reshape(b.shape[1], len(matrix), len(a), -1).transpose(1, 0, 2, 3)
         return (a.transpose(1, 2, 0) @ half).reshape(len(matrix), b.shape[1], -1)
 

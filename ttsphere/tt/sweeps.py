@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ttsphere.tt.contract import absorb
 from ttsphere.tt.factorise import leading_basis, normalised, qr, single_threaded, triangular_factor
 
 NumPyCores = Sequence[np.ndarray]
@@ -13,11 +14,6 @@ NumPyCores = Sequence[np.ndarray]
 def mirrored(cores: NumPyCores) -> list[np.ndarray]:
     """The cores of the same tensor with its modes in the opposite order."""
     return [core.transpose(2, 1, 0) for core in reversed(cores)]
-
-
-def absorb(matrix: np.ndarray, core: np.ndarray) -> np.ndarray:
-    """The matrix times the core's left bond, unfolded so that the right bond is the columns."""
-    return (matrix @ core.reshape(len(core), -1)).reshape(-1, core.shape[2])
 
 
 def times_power_of_two(value: float, exponent: int) -> float:
