@@ -2,12 +2,12 @@
 
 from os import PathLike
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ttsphere.cases import adjustment
+from ttsphere.cases.common import Flux
 from ttsphere.cases.file_fields import (
     WINDS,
     Pick,
@@ -44,7 +44,7 @@ def build(
     *,
     grid: Grid,
     planet: Planet,
-    flux: Literal["roe", "rusanov"],
+    flux: Flux,
     level: float | None = None,
     time: int | str | None = None,
     orography: str | PathLike[str] | None = None,
@@ -117,7 +117,7 @@ class _Start:
         winds: Slice,
         balance: bool,
         orography: str | PathLike[str] | None,
-        flux: Literal["roe", "rusanov"],
+        flux: Flux,
     ) -> Problem:
         heights = read_height(pick, self.notes)
         self.notes += doubt_about_height(pick.variable.name, heights.mean, pick.pressure)

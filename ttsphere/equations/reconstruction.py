@@ -63,13 +63,18 @@ def upwind5(cells: Values) -> Value:
     return cells[2] + (-2 / 60) * a + (11 / 60) * b + (24 / 60) * c + (-3 / 60) * d
 
 
-def weno5(cells: Values, epsilon: Value = WENO_EPSILON) -> Value:
-    """Jiang and Shu's weights."""
-    a, b, c, d = (cells[i + 1] - cells[i] for i in range(4))
-    rough = [
+def weno_roughness(a: Value, b: Value, c: Value, d: Value, epsilon: Value) -> Values:
+    """What divides each of three parabolas' weights, from the differences between five cells."""
+    return [
         (epsilon + (13 / 12) * curve**2 + 0.25 * slope**2) ** 2
         for curve, slope in [(b - a, 3 * b - a), (c - b, b + c), (d - c, 3 * c - d)]
     ]
+
+
+def weno5(cells: Values, epsilon: Value = WENO_EPSILON) -> Value:
+    """Jiang and Shu's weights."""
+    a, b, c, d = (cells[i + 1] - cells[i] for i in range(4))
+    rough = weno_roughness(a, b, c, d, epsilon)
     weights = [0.1 * rough[1] * rough[2], 0.6 * rough[0] * rough[2], 0.3 * rough[0] * rough[1]]
     rise = weights[0] * (5 * b - 2 * a) + weights[1] * (b + 2 * c) + weights[2] * (4 * c - d)
     return cells[2] + rise / (6 * (weights[0] + weights[1] + weights[2]))

@@ -9,6 +9,7 @@ from functools import cache
 import numpy as np
 
 from ttsphere.equations.base import Value, Values
+from ttsphere.equations.reconstruction import weno_roughness
 
 
 @cache
@@ -50,10 +51,7 @@ def weno5(cells: Values, epsilon: Value) -> Values:
     as Shi, Hu and Shu proposed.
     """
     a, b, c, d = (cells[i + 1] - cells[i] for i in range(4))
-    rough = [
-        (epsilon + (13 / 12) * curve**2 + 0.25 * slope**2) ** 2
-        for curve, slope in [(b - a, 3 * b - a), (c - b, b + c), (d - c, 3 * c - d)]
-    ]
+    rough = weno_roughness(a, b, c, d, epsilon)
     smooth = [rough[1] * rough[2], rough[0] * rough[2], rough[0] * rough[1]]
     values = []
     for point in quadrature(2)[0]:

@@ -7,7 +7,7 @@ from ttsphere.fv_reference.step import DenseState
 from ttsphere.parallel.mesh import gather
 from ttsphere.tt import TensorTrain
 from ttsphere.tt.factors import Factors
-from ttsphere.tt_solver.snapshot import TTSnapshot, tile_sums
+from ttsphere.tt_solver.snapshot import TTSnapshot, areas_on_core, tile_sums
 from ttsphere.tt_solver.solver import TTSolver
 from ttsphere.tt_solver.step import TTState
 
@@ -71,8 +71,7 @@ def _with_mass(solver: TTSolver, state: TTState, source: DenseSnapshot) -> TTSta
     """The tiles share what is missing, each by the least change to its core."""
     snapshot, kept = solver.snapshot(state), list(source.equation.conserved)
     bases, core = snapshot.groups[0].bases, snapshot.groups[0].core.copy()
-    projected = bases @ snapshot.areas.mT
-    weights = projected[:, 0] @ projected[:, 1].mT
+    weights = areas_on_core(snapshot.groups[0], snapshot.areas)
     shares = _missing(source, snapshot)[:, None, None] / np.sum(weights**2)
     core[:, kept] += shares * weights[:, None]
     mass = tile_sums(Factors(bases, core), snapshot.areas)[kept].T

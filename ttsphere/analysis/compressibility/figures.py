@@ -9,8 +9,8 @@ from ttsphere.analysis.compressibility.anomaly import needed_ranks
 from ttsphere.analysis.compressibility.field import Exhibits
 from ttsphere.analysis.compressibility.results import FieldResult, Ranks, Series
 from ttsphere.analysis.style import COLOURS, new_figure
+from ttsphere.analysis.views import FACE_NAMES
 
-_FACES = ("0°", "90°E", "180°", "90°W", "north", "south")
 _FLOOR = 1e-9  # of the largest singular value
 
 
@@ -20,7 +20,7 @@ def curves(field: FieldResult, exhibits: Exhibits) -> Figure:
     rows = -(-count // columns)
     figure = new_figure(11, 3.4 * rows, "")
     panels = iter(figure.add_subplot(rows, columns, place + 1) for place in range(count))
-    labels = _FACES if field.regridding else [f"face {face + 1}" for face in range(6)]
+    labels = FACE_NAMES if field.regridding else [f"face {face + 1}" for face in range(6)]
 
     axes = next(panels)
     for values, label in zip(exhibits.singular_values, labels, strict=True):
