@@ -4,8 +4,7 @@ import math
 
 import numpy as np
 
-from ttsphere.cases.common import DAY, EARTH, Settings, along
-from ttsphere.equations.base import Planet
+from ttsphere.cases.common import DAY, Settings, along
 from ttsphere.equations.diffusion import Diffusion
 from ttsphere.scheme.conduction import DiffusionProblem
 
@@ -26,9 +25,9 @@ def checkerboard(settings: Settings) -> DiffusionProblem:
     return DiffusionProblem(Diffusion(START, DIFFUSIVITY, settings.planet), initial)
 
 
-def harmonic(degree: int, planet: Planet = EARTH) -> DiffusionProblem:
+def harmonic(degree: int) -> DiffusionProblem:
     """An unheated spherical harmonic of peak 1, about an axis that is skew to the cube."""
-    equation = Diffusion(1.0, DIFFUSIVITY, planet)
+    equation = Diffusion(1.0, DIFFUSIVITY)
     axis = np.array([2.0, 3.0, 6.0]) / 7
     legendre = np.polynomial.Legendre.basis(degree)
 

@@ -3,7 +3,6 @@
 import signal
 import sys
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Any, NoReturn
 
 import click
@@ -18,13 +17,11 @@ BAD_INPUT, RUN_FAILED, SIGNALLED = 2, 3, 128
 
 class Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [name for name in COMMANDS if find_spec(f"{__name__}.{name}")]
+        return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in self.list_commands(ctx):
-            raise click.UsageError(
-                f"no command {cmd_name!r}; use one of {', '.join(self.list_commands(ctx))}"
-            )
+        if cmd_name not in COMMANDS:
+            raise click.UsageError(f"no command {cmd_name!r}; use one of {', '.join(COMMANDS)}")
         return import_module(f"{__name__}.{cmd_name}").command
 
     def invoke(self, ctx: click.Context) -> Any:

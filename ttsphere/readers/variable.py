@@ -44,8 +44,8 @@ class Variable:
     layout: Layout
 
     @classmethod
-    def of(cls, array: "xr.DataArray", name: str | None = None) -> "Variable":
-        name = name or printable("field" if array.name is None else array.name)
+    def of(cls, array: "xr.DataArray") -> "Variable":
+        name = printable("field" if array.name is None else array.name)
         try:
             return cls(name, [array], recognise(array))
         except InputError as error:
@@ -105,11 +105,9 @@ class Variable:
         values = np.array(parts[0] if len(parts) == 1 else parts, dtype=np.float64)
         if missing := np.count_nonzero(~(np.abs(values) < _UNWRITTEN)):
             levels = self.axis("level")
-            remedy = (
-                "choose a --level above the ground"
-                if levels and levels.size > 1
-                else ("choose a field that covers the globe")
-            )
+            remedy = "choose a field that covers the globe"
+            if levels and levels.size > 1:
+                remedy = "choose a --level above the ground"
             raise MissingValues(
                 f"{self.describe(position)} has {missing:,} missing values "
                 f"({100 * missing / values.size:.2g}%); {remedy}, or fill the gaps first"

@@ -44,10 +44,10 @@ def _rows(run: dict[str, Any]) -> dict[str, str]:
         },
         "mass drift": "" if run["mass_drift"] is None else f"{run['mass_drift']:.1e}",
         "tracer drift": f"{max(run['tracer_drift'].values()):.1e}" if "tracer_drift" in run else "",
-        "time a step": f"{1000 * pace:.3g} ms"
-        if pace and pace < 1
-        else f"{pace:.3g} s"
-        if pace
-        else "",
+        "time a step": _duration(pace) if pace else "",
         "compiling": f"{run['compile_seconds']:.1f} s",
     }
+
+
+def _duration(seconds: float) -> str:
+    return f"{1000 * seconds:.3g} ms" if seconds < 1 else f"{seconds:.3g} s"

@@ -136,9 +136,9 @@ def _product(
     _call(out.code, "dgemm", turns[1], turns[0], columns, rows, inner, scale, *operands)
 
 
-def _fill(place: Array, count: int, value: float = 0.0) -> None:
+def _clear(place: Array, count: int) -> None:
     with place.code.loop(0, count) as index:
-        (place + index).set(F64(value))
+        (place + index).set(F64(0))
 
 
 def _add_to(total: Array, value: Raw) -> None:
@@ -256,7 +256,7 @@ class _Side:
 
     def _project_on_own(self) -> None:
         code, n, rank = self.code, self.n, self.rank
-        _fill(self.coefficients, self.stacked**2)
+        _clear(self.coefficients, self.stacked**2)
         amounts, gram, plain = self.coefficients + rank, self.work, self.work + rank
         _product(gram, self.basis, self.basis, (rank, n, rank), "NT")
         _product(plain, self.basis, self.rest, (rank, n, self.added), "NT")
@@ -365,7 +365,7 @@ class _Small:
         kept_right = code.minimum(wanted_right, cap)
 
         left_out, middle_out, right_out, needed_out = outputs
-        _fill(middle_out, rank * size * rank)
+        _clear(middle_out, rank * size * rank)
         sizes = kept_left * size, columns, kept_right
         _product(middle_out.shaped((1, rank)), by_slices(half), turn_right, sizes, "NT")
         for side, out, turn, kept, turns in [
@@ -374,5 +374,5 @@ class _Small:
         ]:
             _product(out, turn, side.basis, (kept, side.count, side.n), turns)
             with code.loop(kept, rank) as row:
-                _fill(out[row], side.n)
+                _clear(out[row], side.n)
         needed_out.set(code.maximum(wanted_left, wanted_right).raw)
