@@ -50,15 +50,23 @@ def product_flops(program):
     return total
 
 
-def test_the_formula_for_a_tt_step_follows_the_products_that_it_traces():
-    config = Config(case="williamson2", n=512, rank=16, kernels="jax", no_fields=True)
+@pytest.mark.parametrize(("n", "rank"), [(512, 16), (192, 48)])  # sampled, and formed whole
+def test_the_formula_for_a_tt_step_follows_the_products_that_it_traces(n, rank):
+    config = Config(case="williamson2", n=n, rank=rank, kernels="jax", no_fields=True)
     plan = make_plan("run", config)
     solver = plan.model.solver("tt", plan.config, plan.mesh)
     arguments = solver.tables, (state := solver.start())
     with jax.enable_x64(True):
         traced = jax.make_jaxpr(solver.layout.sharded(solver._step, arguments, state))(*arguments)
-    work = tt_work(solver.layout.stencil, Grid(512), 16)
+    work = tt_work(solver.layout.stencil, Grid(n), rank)
     assert work.matrix + work.core == pytest.approx(product_flops(traced.jaxpr), rel=0.15)
+
+
+@pytest.mark.parametrize(("n", "rank"), [(48, 48), (192, 48), (1024, 256)])
+def test_a_step_that_forms_its_tiles_is_priced_above_a_dense_one(n, rank):
+    prices = costs.nearest_prices("tuned")
+    dense = prices["dense"].seconds(dense_work(STENCIL, Grid(n)))
+    assert costs.tt_seconds(prices, STENCIL, Grid(n), rank) > dense
 
 
 def timings(prices, points):
@@ -68,7 +76,7 @@ def timings(prices, points):
 
 def test_prices_are_recovered_from_timings():
     truth = costs.Prices(1e-3, 5e-11, 2e-11, 1e-10, 3e-8)
-    points = [(n, rank) for n in (64, 512, 4096) for rank in (8, 24, 48)]
+    points = [(n, rank) for n in (200, 512, 4096) for rank in (8, 24, 48)]
     assert costs.fit_prices(timings(truth, points)) == pytest.approx(truth, rel=1e-6)
 
 

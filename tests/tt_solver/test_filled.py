@@ -11,7 +11,7 @@ from ttsphere.scheme.tiled import tile_fields
 from ttsphere.sphere.grid import Grid
 from ttsphere.tt_solver import policy, start
 from ttsphere.tt_solver.damping import DampedTTSolver
-from ttsphere.tt_solver.policy import RankPolicy, forms_tile
+from ttsphere.tt_solver.policy import RankPolicy, fills_tile, whole_from
 
 
 def formed(solver):
@@ -19,8 +19,8 @@ def formed(solver):
 
 
 def test_a_tile_is_formed_only_when_a_high_rank_has_filled_it():
-    assert forms_tile(48, 192) and forms_tile(256, 1024)
-    assert not (forms_tile(48, 193) or forms_tile(40, 48) or forms_tile(192, 1024))
+    assert [whole_from(size) for size in (48, 192, 193, 1024)] == [48, 48, 49, 256]
+    assert all(fills_tile(whole_from(size), size) for size in range(48, 3000))
 
 
 def test_slotted_cylinders_follow_dense_as_the_rank_fills_the_tile(solvers):
@@ -60,9 +60,9 @@ def test_how_such_a_run_is_cut_up_changes_no_bit(solvers, monkeypatch):
     jax.tree.map(np.testing.assert_array_equal, whole, pieces)
 
 
-def cylinders_on(tile):
+def cylinders_on(tile, max_rank=192):
     problem, grid, cells = cases.build("deformation-cylinders"), Grid(192), np.arange(192)
-    train = start.tile_train(problem, grid, tile, slice(1), 1e-6, 192)
+    train = start.tile_train(problem, grid, tile, slice(1), 1e-6, max_rank)
     truth = tile_fields(problem, grid, tile, cells, cells)[:1].swapaxes(0, 1)
     return train, np.linalg.norm(train.to_dense() - truth) / np.linalg.norm(truth)
 
@@ -70,6 +70,11 @@ def cylinders_on(tile):
 @pytest.mark.parametrize("tile", [1, 3])  # cross approximation errs unawares on 1, and stalls on 3
 def test_a_start_with_jumps_is_right_in_every_cell(tile):
     assert cylinders_on(tile)[1] < 1e-10
+
+
+def test_a_capped_start_reports_the_cells_that_it_overlooks():
+    train, error = cylinders_on(1, max_rank=27)
+    assert train.report.error == pytest.approx(error, rel=0.01)
 
 
 def test_a_tile_too_large_to_mend_reports_its_error(monkeypatch):

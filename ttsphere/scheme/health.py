@@ -9,7 +9,7 @@ from ttsphere.errors import InputError, RunFailed
 from ttsphere.parallel.mesh import AXIS
 from ttsphere.scheme.problem import Problem
 from ttsphere.scheme.solver import Snapshot
-from ttsphere.sphere.grid import FACES, Grid, to_lon_lat
+from ttsphere.sphere.grid import FACES, Grid, spread, to_lon_lat
 
 NOT_FINITE = "the state is not finite"
 # The search for a fault looks at no more than this many cells along a face's side.
@@ -51,7 +51,7 @@ def failure(
     equation: Equation, grid: Grid, before: Snapshot, after: Snapshot, step: int, dt: float
 ) -> RunFailed:
     """Describe the step that led from a sound state to a faulty one."""
-    cells = np.linspace(0, grid.n - 1, min(grid.n, SEARCH_SIZE)).round().astype(int)
+    cells = spread(SEARCH_SIZE, grid.n)
     found = []
     with np.errstate(all="ignore"):
         for face in range(FACES):

@@ -4,14 +4,18 @@ The reference prices come with the package, and validation/cost_model.py measure
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from ttsphere.scheme.layout import Layout
-from ttsphere.simulation.work import Work
+from ttsphere.scheme.stencil import Stencil
+from ttsphere.simulation.work import Work, dense_work, tt_work
+from ttsphere.sphere.grid import Grid
+from ttsphere.tt_solver.policy import whole_from
 
 REFERENCE_FILE = Path(__file__).with_name("reference_prices.json")
 # How far a timing is trusted, and how far one price may move apart from the others.
@@ -57,6 +61,21 @@ def fit_prices(timings: Sequence[tuple[Work, float]]) -> Prices:
     rows = _relative(timings)
     sizes = np.where(rows.any(axis=0), rows.max(axis=0), 1.0)
     return Prices(*(nnls(rows / sizes, np.ones(len(rows)))[0] / sizes).tolist())
+
+
+def tt_seconds(
+    prices: Mapping[str, Prices],
+    stencil: Stencil,
+    grid: Grid,
+    rank: int,
+    fixed_rank: int | None = None,
+) -> float:
+    """A TT step. One that forms its tiles pays dense's prices for its fluxes and its halo."""
+    work = tt_work(stencil, grid, rank, fixed_rank)
+    if rank < whole_from(grid.tile_size):
+        return prices["tt"].seconds(work)
+    rounding = prices["tt"].seconds(replace(work, pointwise=0, strips=0))
+    return rounding + prices["dense"].seconds(dense_work(stencil, grid))
 
 
 def path_of(layout: Layout) -> str:

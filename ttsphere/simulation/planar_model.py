@@ -16,6 +16,7 @@ from ttsphere.planar.compiled import tt_solver
 from ttsphere.planar.scheme import ORDERS, VARIABLES
 from ttsphere.scheme.solver import Solver
 from ttsphere.simulation.config import Config, flag, suggestion
+from ttsphere.simulation.files import replacing
 from ttsphere.simulation.layout import Band, Layout, Variable, row_bands
 from ttsphere.simulation.model import Measurement
 from ttsphere.simulation.schedule import DAY
@@ -160,4 +161,8 @@ class PlanarModel:
         raise InputError("the plane has no latitudes; drop --latlon")
 
     def save_cores(self, snapshot: Any, path: Path, step: int, seconds: float) -> None:
-        tt.save(path, snapshot.train)
+        try:
+            with replacing(path) as partial:
+                tt.save(partial, snapshot.train)
+        except InputError as error:  # here a failed write stops the run, and is no bad input
+            raise OSError(str(error)) from error

@@ -14,7 +14,7 @@ from ttsphere.scheme.solver import Snapshot
 from ttsphere.simulation import costs, handover, resources
 from ttsphere.simulation.config import Config
 from ttsphere.simulation.sphere_model import SphereModel
-from ttsphere.simulation.work import dense_work, tt_work
+from ttsphere.simulation.work import dense_work
 from ttsphere.tt.factorise import single_threaded
 from ttsphere.tt_solver.solver import TTSolver
 
@@ -68,7 +68,7 @@ class SwitchingSolver:
     def relative_cost(self, rank: int, fixed_rank: int | None) -> float:
         """The time of a TT step over that of a dense one, by the model."""
         stencil, grid = self.tt.layout.stencil, self.tt.discretisation.grid
-        compressed = self._prices["tt"].seconds(tt_work(stencil, grid, rank, fixed_rank))
+        compressed = costs.tt_seconds(self._prices, stencil, grid, rank, fixed_rank)
         return compressed / self._prices["dense"].seconds(dense_work(stencil, grid))
 
     def _cost(self, rank: int) -> float:

@@ -1,6 +1,6 @@
 """The operations and the memory traffic of one step of each solver, counted on paper."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -13,7 +13,7 @@ from ttsphere.equations.runge_kutta import STAGES
 from ttsphere.scheme.metric import ENTRIES, unpack
 from ttsphere.scheme.stencil import Stencil
 from ttsphere.sphere.grid import Grid
-from ttsphere.tt_solver.policy import fibre_count
+from ttsphere.tt_solver.policy import fibre_count, whole_from
 
 # Each counts as one operation. Comparisons, selections and changes of sign count as none.
 ARITHMETIC = {"add", "sub", "mul", "div", "sqrt", "rsqrt", "square", "integer_pow", "max", "min"}
@@ -73,12 +73,28 @@ def dense_work(stencil: Stencil, grid: Grid) -> Work:
     return Work(stages * cells * (2 * edge + cell), 0, 0, _strips(stencil, grid), cells * passes)
 
 
+def _filled_work(stencil: Stencil, grid: Grid, rank: int, fixed_modes: int) -> Work:
+    """A dense step, between forming the tiles and rounding them."""
+    dense, size, variables = dense_work(stencil, grid), grid.tile_size, stencil.equation.variables
+    # Multiply-adds for each tile: three products with its whole fields, then the thin ones.
+    wide = (3 * variables * rank + fixed_modes) * size**2
+    thin = (6 * variables + 8) * rank**2 * size
+    return replace(
+        dense,
+        matrix=2 * grid.tile_count * (wide + thin),
+        core=2 * grid.tile_count * 4 * (variables + 1) * rank**3,
+        traffic=dense.traffic + grid.tile_count * size**2 * (2 * variables + stencil.fields),
+    )
+
+
 def tt_work(stencil: Stencil, grid: Grid, rank: int, fixed_rank: int | None = None) -> Work:
     """`fixed_rank` is that of the bed or the given wind; by default, the same as the state's."""
     edge, cell = pointwise_flops(stencil)
     size, stages, variables = grid.tile_size, len(STAGES), stencil.equation.variables
     rank, lines = min(rank, size), 2 * stencil.halo + 1
     fixed_modes = (stencil.fields - variables) * (fixed_rank or rank)
+    if rank >= whole_from(size):
+        return _filled_work(stencil, grid, rank, fixed_modes)
     fibres, axes = fibre_count(rank, size), 2 * grid.tile_count
     values = variables * fibres  # of a stage, for each cell along an axis
 

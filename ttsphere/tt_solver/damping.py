@@ -14,17 +14,16 @@ from ttsphere.scheme.laplacian_lines import diffuse_lines
 from ttsphere.scheme.layout import Layout
 from ttsphere.scheme.problem import Discretisation, Problem
 from ttsphere.tt import fibres
-from ttsphere.tt.factors import smooth_modes
 from ttsphere.tt_solver import filled
 from ttsphere.tt_solver.policy import RankPolicy
 from ttsphere.tt_solver.solver import TTSolver
-from ttsphere.tt_solver.step import TTState, edge_strips, linalg_for
+from ttsphere.tt_solver.step import TTState, ballast_for, edge_strips, linalg_for, with_mass
 
 
 def damp(layout: Layout, tables: DampedTables, state: TTState) -> TTState:
     linalg, picks = linalg_for(layout), state.picks
     kept = np.array(layout.stencil.equation.conserved)
-    ballast = tables.flow.ballast * smooth_modes(*state.bases.shape[-2:]).astype(state.bases.dtype)
+    ballast = ballast_for(tables.flow.ballast, state.bases)
     around = jnp.concatenate([jnp.maximum(picks - 1, 0), picks, picks + 1], axis=-1)
 
     def one_pass(current: tuple, strength: jax.Array) -> tuple[tuple, None]:
@@ -45,9 +44,8 @@ def damp(layout: Layout, tables: DampedTables, state: TTState) -> TTState:
         return (*fibres.refit(linalg, factors, interpolators, values, picks, ballast), mass), None
 
     first = state.factors, fibres.interpolators(linalg, state.bases, picks), state.mass
-    ((bases, core), _, mass), _ = jax.lax.scan(one_pass, first, tables.strengths.swapaxes(0, 1))
-    areas = fibres.weights_on_core(linalg, bases, tables.flow.areas)
-    core = core.at[:, kept].set(fibres.with_sum(core[:, kept], areas[:, None], mass))
+    (factors, _, mass), _ = jax.lax.scan(one_pass, first, tables.strengths.swapaxes(0, 1))
+    bases, core = with_mass(layout, tables.flow.areas, factors, mass)
     return state._replace(bases=bases, core=core, mass=mass)
 
 

@@ -17,14 +17,13 @@ from ttsphere.equations.runge_kutta import Stage, ssp_rk3
 from ttsphere.scheme.laplacian import LINES, Geometry, border_gain, geometry
 from ttsphere.scheme.layout import Layout
 from ttsphere.sphere.grid import Grid
-from ttsphere.tt import fibres
 from ttsphere.tt.contract import unbatched
 from ttsphere.tt.factors import Factors
 from ttsphere.tt.linalg import Linalg
 from ttsphere.tt_solver.laplacian import OFFSETS, OPERATOR_TOL, laplacian_terms
 from ttsphere.tt_solver.snapshot import tile_sums
 from ttsphere.tt_solver.solver import TTSolver
-from ttsphere.tt_solver.step import TTState, edge_strips, linalg_for
+from ttsphere.tt_solver.step import TTState, edge_strips, linalg_for, spread_picks, with_mass
 
 # Random directions that a rounding tries besides the old basis, to find what is new.
 PROBES = 4
@@ -128,12 +127,9 @@ def step(layout: Layout, tables: DiffusionTables, state: TTState) -> TTState:
         mass = state.mass + share * (mass - state.mass + tables.dt * inflow[:, None])
         return _round(linalg, project, guesses, rank), mass
 
-    (bases, core), mass = ssp_rk3(advance, (state.factors, state.mass), loop=True)
-    core = fibres.with_sum(core, fibres.weights_on_core(linalg, bases, tables.areas)[:, None], mass)
-    # No fibres are stepped, but the check for faults looks along them.
-    picks = np.linspace(0, size - 1, state.picks.shape[-1]).round().astype(np.int32)
-    picks_by_tile = jnp.broadcast_to(picks, state.picks.shape)
-    return TTState(bases, core, picks_by_tile, mass, state.step + 1)
+    factors, mass = ssp_rk3(advance, (state.factors, state.mass), loop=True)
+    factors = with_mass(layout, tables.areas, factors, mass)
+    return TTState(*factors, spread_picks(state), mass, state.step + 1)
 
 
 def _border_areas(grid: Grid, tile: int) -> np.ndarray:

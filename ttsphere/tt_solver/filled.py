@@ -8,14 +8,19 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from ttsphere.fv_reference import step as dense
 from ttsphere.scheme.layout import Layout
-from ttsphere.tt import fibres
-from ttsphere.tt.factors import Factors, smooth_modes
+from ttsphere.tt.factors import Factors
 from ttsphere.tt.linalg import Linalg
-from ttsphere.tt_solver.step import TTState, TTTables, linalg_for
+from ttsphere.tt_solver.step import (
+    TTState,
+    TTTables,
+    ballast_for,
+    linalg_for,
+    spread_picks,
+    with_mass,
+)
 
 
 def _times(linalg: Linalg, fields: jax.Array, matrix: jax.Array, transpose: bool) -> jax.Array:
@@ -24,6 +29,7 @@ def _times(linalg: Linalg, fields: jax.Array, matrix: jax.Array, transpose: bool
     return linalg.matmul(flat, matrix, transpose_b=transpose).reshape(*fields.shape[:3], -1)
 
 
+@jax.named_scope("sampling")
 def _whole(linalg: Linalg, factors: Factors) -> jax.Array:
     bases, core = factors
     return _times(linalg, _times(linalg, core.mT, bases[:, 0], False).mT, bases[:, 1], False)
@@ -37,6 +43,7 @@ def _improved(linalg: Linalg, basis: jax.Array, lines: jax.Array, ballast: jax.A
     return linalg.orthonormalise(linalg.matmul(directions, lines))
 
 
+@jax.named_scope("fit")
 def _rounded(linalg: Linalg, fields: jax.Array, old: jax.Array, ballast: jax.Array) -> Factors:
     """The fields' projection on bases near the `old` ones, improved one after the other."""
     rows = _improved(linalg, old[:, 0], _times(linalg, fields, old[:, 1], True).mT, ballast)
@@ -46,6 +53,15 @@ def _rounded(linalg: Linalg, fields: jax.Array, old: jax.Array, ballast: jax.Arr
     return Factors(jnp.stack([rows, columns], axis=1), _times(linalg, lines, columns, True))
 
 
+@jax.named_scope("mass")
+def _gained(layout: Layout, areas: jax.Array, before: jax.Array, after: jax.Array) -> jax.Array:
+    """Summing the change, and not the fields, keeps the areas' own rounding out of the mass."""
+    kept = layout.stencil.equation.conserved
+    change = jnp.stack([after[:, one] - before[:, one] for one in kept], axis=1)
+    by_term = _times(linalg_for(layout), change, areas[:, 1], True)
+    return jnp.sum(by_term * areas[:, :1].mT, axis=(2, 3))
+
+
 def step(
     layout: Layout,
     tables: TTTables,
@@ -53,23 +69,12 @@ def step(
     then: Callable[[jax.Array], jax.Array] = lambda fields: fields,
 ) -> TTState:
     """A step at the state's own rank. `then` acts on the whole fields before they are rounded."""
-    linalg, (rank, size) = linalg_for(layout), state.bases.shape[-2:]
+    linalg = linalg_for(layout)
     fixed = tuple((_whole(linalg, train.factors), train.halo) for train in tables.fixed)
     flow = dense.DenseTables(tables.metric, tables.ghost_weights, fixed, tables.dt)
     start = dense.DenseState(_whole(linalg, state.factors), state.step)
     fields = then(dense.step(layout, flow, start).fields)
-
-    ballast = tables.ballast * smooth_modes(rank, size).astype(fields.dtype)
-    bases, core = _rounded(linalg, fields, state.bases, ballast)
-
-    # Summing the change, and not the fields, keeps the areas' own rounding out of the mass.
-    kept = np.array(layout.stencil.equation.conserved)
-    change = jnp.stack([fields[:, one] - start.fields[:, one] for one in kept], axis=1)
-    by_term = _times(linalg, change, tables.areas[:, 1], True)
-    mass = state.mass + jnp.sum(by_term * tables.areas[:, :1].mT, axis=(2, 3))
-    areas = fibres.weights_on_core(linalg, bases, tables.areas)
-    core = core.at[:, kept].set(fibres.with_sum(core[:, kept], areas[:, None], mass))
-
-    # Nothing is sampled, but the solver looks for faults along these lines.
-    spread = np.linspace(0, size - 1, state.picks.shape[-1]).round().astype(np.int32)
-    return TTState(bases, core, jnp.broadcast_to(spread, state.picks.shape), mass, state.step + 1)
+    factors = _rounded(linalg, fields, state.bases, ballast_for(tables.ballast, state.bases))
+    mass = state.mass + _gained(layout, tables.areas, start.fields, fields)
+    factors = with_mass(layout, tables.areas, factors, mass)
+    return TTState(*factors, spread_picks(state), mass, state.step + 1)

@@ -1,5 +1,6 @@
 """How many modes a run stores, and the tolerance that decides it."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -62,9 +63,9 @@ def fills_tile(rank: int, size: int) -> bool:
     return 2 * fibre_count(rank, size) >= size
 
 
-def forms_tile(rank: int, size: int) -> bool:
-    """Whether a step forms the whole tile, in place of sampling it."""
-    return rank >= LOWEST_WHOLE_RANK and fills_tile(rank, size)
+def whole_from(size: int) -> int:
+    """The rank from which a step forms the whole tile, in place of sampling it."""
+    return max(LOWEST_WHOLE_RANK, math.ceil(size / (2 * OVERSAMPLING)))
 
 
 @dataclass(frozen=True)

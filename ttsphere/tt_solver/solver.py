@@ -29,8 +29,8 @@ from ttsphere.tt_solver.policy import (
     RankPolicy,
     fibre_count,
     fills_tile,
-    forms_tile,
     spare_modes,
+    whole_from,
 )
 from ttsphere.tt_solver.snapshot import TTSnapshot, areas_on_core, tile_sums, tile_trains
 from ttsphere.tt_solver.start import area_factors, stacked, tile_train
@@ -161,12 +161,7 @@ class TTSolver(ShardedSolver[TTState]):
         with jax.enable_x64(True):
             state = self.layout.place(TTState._make(arrays[name] for name in TTState._fields))
         self.peak_rank = max(self.peak_rank, state.core.shape[-1])
-        if self.forms_tiles(state):
-            self._note(
-                f"the rank has filled the tile: steps form whole {self.size} x {self.size} tiles "
-                "and round them, so the dense solver would be faster"
-            )
-        elif fills_tile(state.core.shape[-1], self.size):
+        if fills_tile(state.core.shape[-1], self.size):
             self._note(
                 "the rank has filled the tile: at a quarter of its side or more, a step handles as "
                 "many values as the tile holds, so the dense solver would be faster"
@@ -174,7 +169,7 @@ class TTSolver(ShardedSolver[TTState]):
         return state
 
     def forms_tiles(self, state: TTState) -> bool:
-        return self._space == self.size and forms_tile(state.core.shape[-1], self.size)
+        return self._space == self.size and state.core.shape[-1] >= whole_from(self.size)
 
     def _on_host(self, state: TTState) -> Factors:
         return Factors(*(gather(array).astype(np.float64, copy=False) for array in state.factors))
@@ -227,6 +222,10 @@ class TTSolver(ShardedSolver[TTState]):
         stop = int(state.step) + steps
         while int(state.step) < stop:
             rank = state.core.shape[-1]
+            if self.forms_tiles(state):
+                self._note(
+                    f"steps form whole tiles while the rank is {whole_from(self.size)} or more"
+                )
             shrink_below, grow_above = map(np.int64, self.policy.limits(rank, self._space))
             allowed = np.float64(self.policy.tol * self.size)
             arguments = (

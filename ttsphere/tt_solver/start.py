@@ -8,16 +8,16 @@ import numpy as np
 from ttsphere import tt
 from ttsphere.scheme.problem import SURVEY_SIZE, Problem
 from ttsphere.scheme.tiled import tile_fields
-from ttsphere.sphere.grid import Grid
+from ttsphere.sphere.grid import Grid, spread
 from ttsphere.tt.factors import Factors, from_train
 
 # Cross approximation may ask for this many values per cell of a tile's side.
 BUDGET_PER_CELL = 40_000
-# Its result is checked on this many rows and columns, which is every cell of a smaller tile.
+# Its result is checked on this many rows and columns of a face, or on all of a smaller one.
 CHECKED_LINES = 512
 # It is wrong if it misses them by this many times its aim, and by more than rounding.
-SLACK, ROUNDING = 10, 1e-12
-# Then a tile up to this size is formed whole and decomposed.
+SLACK, ROUNDING = 3, 1e-12
+# Then a tile up to this size is formed whole and decomposed, unless its rank is at the cap.
 LARGEST_DECOMPOSED = 2048
 
 
@@ -27,8 +27,6 @@ def tile_train(
     """Some scaled fields of the start on one tile, to this rms error if `max_rank` allows."""
     size = grid.tile_size
     train = _by_cross(problem, grid, tile, wanted, rms, max_rank)
-    if max(train.ranks) >= max_rank:
-        return train
 
     def fields_at(cells: np.ndarray) -> np.ndarray:
         bands = np.array_split(cells, 1 + len(cells) // 128)
@@ -36,21 +34,17 @@ def tile_train(
         return np.concatenate(fields, axis=1)
 
     # At a jump, cross approximation can overlook cells and never learn of it.
-    cells = _spread(CHECKED_LINES, size)
+    cells = spread(CHECKED_LINES // grid.tiles_per_edge, size)
     first, core, last = train.numpy_cores()
     misses = first[0, cells] @ core.swapaxes(0, 1) @ last[:, cells, 0] - fields_at(cells)
     missed = float(np.linalg.norm(misses)) / len(cells)
     if missed <= max(SLACK * rms, ROUNDING):
         return train
-    if size <= LARGEST_DECOMPOSED:
+    if size <= LARGEST_DECOMPOSED and max(train.ranks) < max_rank:
         whole = tt.from_dense(fields_at(np.arange(size)).swapaxes(0, 1), 1e-14)
         return whole.round(1e-14, max_rank, atol=rms * size)
     error = missed * size / max(train.norm(), missed * size)
     return tt.TensorTrain(train.cores, tt.Report(error, False, "stalled"))
-
-
-def _spread(count: int, size: int) -> np.ndarray:
-    return np.linspace(0, size - 1, min(size, count)).round().astype(int)
 
 
 def _by_cross(
@@ -68,7 +62,7 @@ def _by_cross(
         )
 
     # A coarse look finds features, such as a bell, that random samples could miss.
-    cells = _spread(SURVEY_SIZE, size)
+    cells = spread(SURVEY_SIZE, size)
     coarse = tile_fields(problem, grid, tile, cells, cells)[wanted]
     hints = [
         (cells[place // len(cells)], number, cells[place % len(cells)])

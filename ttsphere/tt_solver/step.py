@@ -19,6 +19,7 @@ from ttsphere.scheme.layout import Layout
 from ttsphere.scheme.metric import unpack
 from ttsphere.scheme.patch import advance_patch
 from ttsphere.scheme.stencil import Stencil
+from ttsphere.sphere.grid import spread
 from ttsphere.tt import fibres
 from ttsphere.tt.factors import Factors, smooth_modes
 from ttsphere.tt.linalg import JaxLinalg, Linalg
@@ -70,6 +71,23 @@ def polynomials(layout: Layout) -> jax.Array | None:
     if setup.degree is None or setup.degree + 1 >= size:
         return None
     return jnp.asarray(smooth_modes(setup.degree + 1, size), setup.precision)
+
+
+def ballast_for(weight: Value, bases: jax.Array) -> jax.Array:
+    return weight * smooth_modes(*bases.shape[-2:]).astype(bases.dtype)
+
+
+def spread_picks(state: TTState) -> jax.Array:
+    """For a step that samples nothing: the solver still looks for faults along the picks."""
+    lines = spread(state.picks.shape[-1], state.bases.shape[-1]).astype(np.int32)
+    return jnp.broadcast_to(lines, state.picks.shape)
+
+
+def with_mass(layout: Layout, areas: Value, factors: Factors, mass: jax.Array) -> Factors:
+    """The least change to the core that gives each tile's conserved variables this mass."""
+    (bases, core), kept = factors, np.array(layout.stencil.equation.conserved)
+    weights = fibres.weights_on_core(linalg_for(layout), bases, areas)[:, None]
+    return Factors(bases, core.at[:, kept].set(fibres.with_sum(core[:, kept], weights, mass)))
 
 
 @jax.named_scope("halo")
@@ -160,8 +178,7 @@ def resample(layout: Layout, state: TTState) -> TTState:
 def step(layout: Layout, tables: TTTables, state: TTState) -> TTState:
     """A step on the state's own fibres, at its own rank."""
     stencil, linalg, picks = layout.stencil, linalg_for(layout), state.picks
-    ballast = tables.ballast * smooth_modes(*state.bases.shape[-2:]).astype(state.bases.dtype)
-    subspace = polynomials(layout)
+    ballast, subspace = ballast_for(tables.ballast, state.bases), polynomials(layout)
     start = fibres.sample(linalg, state.factors, picks)
     fixed_windows = [_windows(linalg, train, picks, stencil.halo) for train in tables.fixed]
     on_fibres = partial(advance_fibres, threads=layout.threads) if layout.threads else _plain_stage
@@ -180,8 +197,5 @@ def step(layout: Layout, tables: TTTables, state: TTState) -> TTState:
         return *fibres.refit(linalg, factors, interpolators, values, picks, ballast, subspace), mass
 
     first = state.factors, fibres.interpolators(linalg, state.bases, picks), state.mass
-    (bases, core), _, mass = ssp_rk3(advance, first, loop=not layout.threads)
-    areas = fibres.weights_on_core(linalg, bases, tables.areas)
-    kept = np.array(stencil.equation.conserved)
-    core = core.at[:, kept].set(fibres.with_sum(core[:, kept], areas[:, None], mass))
-    return TTState(bases, core, picks, mass, state.step + 1)
+    factors, _, mass = ssp_rk3(advance, first, loop=not layout.threads)
+    return TTState(*with_mass(layout, tables.areas, factors, mass), picks, mass, state.step + 1)

@@ -10,7 +10,7 @@ from ttsphere.analysis.performance.timing import at_size, settings_of, solver_of
 from ttsphere.errors import InputError
 from ttsphere.simulation import resources
 from ttsphere.simulation.config import LARGEST_N, Config
-from ttsphere.simulation.costs import Prices
+from ttsphere.simulation.costs import Prices, tt_seconds
 from ttsphere.simulation.plan import make_plan
 from ttsphere.simulation.schedule import DAY
 from ttsphere.simulation.work import dense_work, tt_work, word_bytes
@@ -34,11 +34,16 @@ def estimate(
     probed = probe(config, plan, probe_again, note)
     prices = {backend: Prices(**probed[backend]) for backend in ("dense", "tt")}
 
+    def grid_of(size: int) -> Grid:
+        return Grid(size + -size % tiles, tiles)
+
     def seconds(backend: str, size: int) -> float:
+        if backend == "tt":
+            return tt_seconds(prices, stencil, grid_of(size), rank)
         return prices[backend].seconds(work(backend, size))
 
     def work(backend: str, size: int) -> Any:
-        grid = Grid(size + -size % tiles, tiles)
+        grid = grid_of(size)
         return tt_work(stencil, grid, rank) if backend == "tt" else dense_work(stencil, grid)
 
     def figures(backend: str, size: int) -> dict[str, Any]:
