@@ -44,8 +44,10 @@ def test_two_processes_write_save_on_sigterm_and_match_one(spawn, tmp_path):
     arguments += ["--out", out, "--coordinator", address, "--num-processes", 2, "--process-id"]
     first, second = (spawn(*arguments, index) for index in (0, 1))
     table = out / "diagnostics.csv"
+    deadline = time.monotonic() + 300  # so that a deadlock fails, and does not hang
     while not (table.exists() and len(table.read_text().splitlines()) > 3):
         assert first.poll() is None and second.poll() is None, first.communicate()
+        assert time.monotonic() < deadline
         time.sleep(0.05)
     with pytest.raises(ttsphere.InputError, match="another run is writing"):
         ttsphere.resume(out)

@@ -12,7 +12,7 @@ import numpy as np
 from jax.sharding import Mesh
 
 from ttsphere.errors import InputError, RunFailed
-from ttsphere.parallel.mesh import make_mesh
+from ttsphere.parallel.mesh import distribute, gather, make_mesh
 
 
 def is_leader() -> bool:
@@ -41,18 +41,18 @@ def largest(*values: int) -> list[int]:
     """The largest of each value over the processes."""
     if jax.process_count() == 1:
         return list(values)
-    from jax.experimental.multihost_utils import process_allgather
-
-    return process_allgather(np.array(values, np.int32)).max(axis=0).tolist()
+    # One device speaks for each process. JAX's multihost helpers have all of them do so in
+    # parallel groups, which deadlocks on CPUs with JAX 0.12.
+    speakers = [jax.local_devices(index)[0] for index in range(jax.process_count())]
+    rows = np.tile(np.array(values, np.int32), (len(speakers), 1))
+    return gather(distribute(rows, make_mesh(speakers))).max(axis=0).tolist()
 
 
 def _broadcast(message: Any) -> Any:
-    from jax.experimental.multihost_utils import broadcast_one_to_all
-
-    text = json.dumps(message).encode()
+    text = json.dumps(message).encode() if is_leader() else b""
     (length,) = largest(len(text))
-    padded = text.ljust(max(256, 2 ** length.bit_length()))  # each size compiles once
-    return json.loads(broadcast_one_to_all(np.frombuffer(padded, np.uint8)).astype("u1").tobytes())
+    padded = text.ljust(max(256, 2 ** length.bit_length()), b"\0")  # each size compiles once
+    return json.loads(bytes(largest(*padded)[:length]))
 
 
 def choose_mesh(device_type: str, count: int) -> Mesh:
