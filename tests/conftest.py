@@ -20,6 +20,12 @@ from ttsphere.sphere.grid import Grid
 from ttsphere.tt_solver.policy import RankPolicy, default_tolerance
 from ttsphere.tt_solver.solver import TTSolver
 
+# The tests' programs are small, so compiling them takes longer than running them.
+os.environ["XLA_FLAGS"] = " ".join(
+    [os.environ.get("XLA_FLAGS", ""), "--xla_backend_optimization_level=1"]
+    + ["--xla_cpu_use_fusion_emitters=false"] * (jax.__version_info__ < (0, 11))
+)
+
 REAL_DATA = Path(__file__).parents[2] / "shared" / "data" / "real"
 
 

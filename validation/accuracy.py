@@ -36,7 +36,7 @@ RECONSTRUCTIONS = ("plr", "upwind3", "upwind5", "weno5")
 
 def standard(case, n):
     how = {"halved": case in UNTRUE, "keep": PICTURED.get((case, n))}
-    return Trial(case, n, DAYS[case], saved=n == 192 and case in LONGER, **how)
+    return Trial(case, n, DAYS[case], saved=n > 48 and case in LONGER, **how)
 
 
 def reconstructed(case, n, name):
@@ -67,7 +67,9 @@ ORDERED = [*CASES[: len(DAYS)], FINE, *LIMITED, CENTURY, *CASES, *TOLERANCES, *S
 SUITE = list({trial.name: trial for trial in ORDERED}.values())
 
 FINE_JET = Trial("galewsky", 384, (4,), backends=("dense",))
-LONG = [*(standard(case, 192).extended(day) for case, day in LONGER.items()), FINE_JET]
+# At C192 their ranks soon fill the tiles. At C96 they test the sampled step throughout.
+EXTENDED = [standard(case, n).extended(day) for n in (192, 96) for case, day in LONGER.items()]
+LONG = [*EXTENDED, FINE_JET]
 
 
 @click.command(help=__doc__)

@@ -8,6 +8,8 @@ import references
 from accuracy_pictures import draw_all
 from speed_common import markdown, publish
 
+from ttsphere.tt_solver.policy import whole_from
+
 PAGE = Path(__file__).parents[1] / "docs" / "validation.md"
 MAPS = {
     "galewsky": "Vorticity on day 6 in both solvers, and the rank",
@@ -50,6 +52,12 @@ def trusted(trial, day, row):
     return row["dense"]["l2"] >= 3 * references.height_uncertainty(trial.case, float(day))
 
 
+def rank(trial, row):
+    """The peak, marked if it was high enough for steps to form whole tiles."""
+    peak = row["tt"]["rank"]
+    return f"{peak} ‡" if peak >= whole_from(trial.n) else str(peak)
+
+
 def order(coarse, fine):
     return f"{math.log2(coarse / fine):.2f}" if coarse and fine else ""
 
@@ -86,7 +94,7 @@ def errors(rows):
                 order(before.get((trial.case, day, trial.n // 2)), dense.get("l2")),
             ]
             + [short(row["tt"].get("l2")), short(row["difference"])]
-            + [ratio if met else f"**{ratio}**", str(row["tt"]["rank"])]
+            + [ratio if met else f"**{ratio}**", rank(trial, row)]
         )
         before[trial.case, day, trial.n] = dense.get("l2")
     return markdown(table)
@@ -110,7 +118,7 @@ def published(results):
     table = [["Case", "Day", "Ours, dense", "Published"]]
     for (case, day), theirs in PUBLISHED.items():
         norm, label = ("linf", "l∞") if theirs.startswith("l∞") else ("l2", "l2")
-        found = rows_of(results, [*suite.CASES[::-1], *suite.LONG])
+        found = rows_of(results, [*suite.CASES[::-1], *suite.EXTENDED[::-1]])
         ours = [
             f"{short(r['dense'][norm])} (C{t.n})" for t, d, r in found if (t.case, d) == (case, day)
         ]
@@ -143,7 +151,7 @@ def limiters(results):
             continue
         beyond = [f"{short(row[b]['below'])} / {short(row[b]['above'])}" for b in trial.backends]
         named = trial.case, trial.options.get("limiter", "none"), short(row["dense"]["l2"])
-        table.append([*named, *beyond, str(row["tt"]["rank"])])
+        table.append([*named, *beyond, rank(trial, row)])
     return markdown(table)
 
 
@@ -186,7 +194,11 @@ def status(results):
     for label, trials in (("The suite", suite.SUITE), ("The long runs", suite.LONG)):
         done = [results[trial.name] for trial in trials if trial.name in results]
         machines = " and ".join(sorted({one["machine"] for one in done}))
-        lines.append(f"- {label}: {len(done)} of {len(trials)} trials have run, on {machines}.")
+        minutes = sum(one.get("cpu_seconds", one["wall_seconds"]) for one in done) / 60
+        lines.append(
+            f"- {label}: {len(done)} of {len(trials)} trials have run, in {minutes:.0f} minutes of "
+            f"one core's time, on {machines}."
+        )
         if missing := [f"`{trial.name}`" for trial in trials if trial.name not in results]:
             lines.append(f"  **Not yet run:** {', '.join(missing)}.")
     failed = {name: one["failure"] for name, one in results.items() if "failure" in one}
@@ -194,7 +206,7 @@ def status(results):
 
 
 def write_report(results):
-    long = list(rows_of(results, [suite.FINE, suite.CENTURY, *suite.LONG[:2]]))
+    long = list(rows_of(results, [suite.FINE, suite.CENTURY, *suite.EXTENDED[::-1]]))
     for name, block in {
         "status": status(results),
         "errors": errors(in_order(results)),

@@ -1,6 +1,6 @@
 """What driving a run costs. Each part prints one table of docs/running.md.
 
-python validation/production_costs.py [startup] [length] [overhead] [maps]
+python validation/production_costs.py [length] [overhead] [maps]
 """
 
 import subprocess
@@ -13,19 +13,6 @@ from unittest import mock
 from production_common import finish
 
 import ttsphere
-
-
-def startup(out: Path) -> None:
-    def bare_import() -> float:
-        began = time.perf_counter()
-        subprocess.run([sys.executable, "-c", "import jax"], check=True)
-        return time.perf_counter() - began
-
-    bare = min(bare_import() for _ in range(3))
-    command = "run --n 48 --steps 1 --overwrite --out"
-    finish(command, out)
-    again = min(finish(command, out).seconds for _ in range(2))
-    print(f"import jax: {bare:.2f} s; a repeated run: {again:.2f} s; ratio {again / bare:.1f}")
 
 
 def length(out: Path) -> None:
@@ -89,7 +76,7 @@ def maps(out: Path) -> None:
         print(f"| `{output}` | {run.seconds:.0f} | {run.peak_megabytes:.0f} | {size / 1e6:.0f} |")
 
 
-PARTS = {part.__name__: part for part in (startup, length, overhead, maps)}
+PARTS = {part.__name__: part for part in (length, overhead, maps)}
 
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--clocked"]:

@@ -19,7 +19,7 @@ OPTIONS = ["--case", "gaussian-hill", "--n", "12", "--dt", "3600", "--output-eve
 
 @pytest.fixture
 def spawn(tmp_path):
-    environment = {k: v for k, v in os.environ.items() if k != "JAX_NUM_CPU_DEVICES"}
+    environment = {k: v for k, v in os.environ.items() if not k.startswith(("JAX_", "XLA_"))}
     environment["XDG_CACHE_HOME"] = str(tmp_path / "cache")
     started = []
 

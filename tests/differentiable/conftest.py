@@ -14,10 +14,7 @@ def float64():
 @pytest.fixture
 def quick_jit():
     """These programs run for milliseconds, so optimising them is not worth its time."""
-    options = {"xla_backend_optimization_level": 0}
-    if jax.__version_info__ < (0, 11):
-        options["xla_cpu_use_fusion_emitters"] = False
-    return partial(jax.jit, compiler_options=options)
+    return partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
 
 
 @pytest.fixture

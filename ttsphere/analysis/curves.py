@@ -44,7 +44,7 @@ def ranks(axes: Axes, run: Run, comparison: Table) -> None:
     if needed.size:
         least, most, grey = needed.min(axis=0), needed.max(axis=0), COLOURS["neutral"]
         axes.plot(table["days"], most, ".-", color=grey, linewidth=1, label="needed, largest")
-        label = f"needed, all {len(needed)} tiles"
+        label = f"needed, all {len(needed)} tiles" if len(needed) > 1 else None
         axes.fill_between(table["days"], least, most, color=grey, alpha=0.15, lw=0, label=label)
     axes.set_ylim(0, 1.4 * np.nanmax(each_step["max_rank"]))
     axes.yaxis.set_major_locator(MaxNLocator(integer=True))
@@ -101,4 +101,5 @@ def spectrum(faces: np.ndarray) -> np.ndarray:
 
 def _against_time(axes: Axes, title: str, label: str) -> None:
     axes.set(title=title, xlabel="days", ylabel=label, axisbelow=True)
+    axes.ticklabel_format(axis="x", scilimits=(-2, 4))  # long decimals would overlap
     axes.grid()

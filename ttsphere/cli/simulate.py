@@ -74,6 +74,9 @@ def _print_plan(command: Any, config: Any, as_json: bool) -> None:
         plan.check_size()
     except InputError as refusal:  # no error: the run may be meant for a larger machine
         plan.notes.append(f"warning: {refusal}")
+    if plan.backends == ("auto",):
+        dense = readable(plan.model.memory_needed("dense"))
+        plan.notes.append(f"the memory is TT's; while the run is dense, it needs about {dense}")
     facts = plan.describe()
     for note in plan.notes:
         print_note(note)
@@ -85,5 +88,5 @@ def _print_plan(command: Any, config: Any, as_json: bool) -> None:
             f"# {facts['steps']} steps of {facts['dt']:.6g} s, with {facts['outputs']} outputs\n"
             f"# memory needed: about {readable(facts['memory_bytes'])} of arrays, "
             f"of {readable(facts['memory_available_bytes'])} free\n"
-            f"# fields on disk: {readable(facts['output_bytes'])}"
+            f"# fields on disk: {readable(facts['output_bytes'])}, besides checkpoints and cores"
         )

@@ -43,6 +43,7 @@ def _rows(run: dict[str, Any]) -> dict[str, str]:
             for norm in ("l1", "l2", "linf")
         },
         "mass drift": "" if run["mass_drift"] is None else f"{run['mass_drift']:.1e}",
+        "mass change": f"{run['mass_change']:+.3e}" if "mass_change" in run else "",
         "tracer drift": f"{max(run['tracer_drift'].values()):.1e}" if "tracer_drift" in run else "",
         "time a step": _duration(pace) if pace else "",
         "compiling": f"{run['compile_seconds']:.1f} s",

@@ -163,8 +163,8 @@ class TTSolver(ShardedSolver[TTState]):
         self.peak_rank = max(self.peak_rank, state.core.shape[-1])
         if fills_tile(state.core.shape[-1], self.size):
             self._note(
-                "the rank has filled the tile: at a quarter of its side or more, a step handles as "
-                "many values as the tile holds, so the dense solver would be faster"
+                "the dense solver would be faster: once the rank is a quarter of a tile's side, a "
+                "step handles as many values as the tile holds"
             )
         return state
 
@@ -224,7 +224,8 @@ class TTSolver(ShardedSolver[TTState]):
             rank = state.core.shape[-1]
             if self.forms_tiles(state):
                 self._note(
-                    f"steps form whole tiles while the rank is {whole_from(self.size)} or more"
+                    "the rank has filled the tile: steps form whole tiles while it is "
+                    f"{whole_from(self.size)} or more"
                 )
             shrink_below, grow_above = map(np.int64, self.policy.limits(rank, self._space))
             allowed = np.float64(self.policy.tol * self.size)

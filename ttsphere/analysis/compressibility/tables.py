@@ -94,7 +94,7 @@ def tables(field: FieldResult) -> Iterator[Table]:
             [
                 [f"{spacing:g} km"]
                 + [
-                    f"{_rough(g.ratio_if_rank_grows)} to {_rough(g.ratio_if_rank_stays)}"
+                    _span(g.ratio_if_rank_grows, g.ratio_if_rank_stays)
                     for g in guesses
                     if g.spacing_km == spacing
                 ]
@@ -172,6 +172,10 @@ def _amount(value: float, field: FieldResult, digits: int = 4) -> str:
 
 def _ratio(ratio: float | None) -> str:
     return "-" if ratio is None else f"{ratio:.2f}" if ratio < 10 else f"{ratio:.1f}"
+
+
+def _span(low: float, high: float) -> str:
+    return " to ".join(dict.fromkeys([_rough(low), _rough(high)]))
 
 
 def _rough(ratio: float) -> str:
