@@ -2,6 +2,7 @@
 
 import accuracy as suite
 import numpy as np
+import references
 from trials import FIELDS
 
 from ttsphere.analysis.style import COLOURS, new_figure, styled
@@ -40,16 +41,19 @@ def convergence(results):
     return figure
 
 
-def maps(results, trial, day, latitudes, title, label, colours):
+def maps(results, trial, latitudes, title, label, colours, day=6):
     lon, lat = np.linspace(-180, 180, 900), np.linspace(*latitudes, 250)
     points, cube = from_lon_lat(*np.radians(np.meshgrid(lon, lat))), CubeGrid.equiangular(trial.n)
     with np.load(FIELDS / f"{trial.name}.npz") as saved:
         dense, tt = (
             cube.interpolate(saved[f"{b}_{day}"].astype(float), 1)(points) for b in trial.backends
         )
-    figure = new_figure(9, 7.6, title)
-    *panels, curve = figure.subplots(4)
     shown = {"dense": dense, "TT": tt, "TT less dense": tt - dense}
+    if references.has(trial.case, day):
+        spectral = references.field_at(trial.case, day, trial.keep, points)
+        shown = {"spectral reference": spectral, **shown}
+    figure = new_figure(9, 1.9 * (len(shown) + 1), title)
+    *panels, curve = figure.subplots(len(shown) + 1)
     for axes, (name, values) in zip(panels, shown.items(), strict=True):
         signed = colours == "RdBu_r" or name == "TT less dense"
         top = abs(values if name == "TT less dense" else dense).max()
@@ -70,28 +74,13 @@ def maps(results, trial, day, latitudes, title, label, colours):
 
 def draw_all(results, folder):
     jet, slots = (suite.standard(*key) for key in suite.PICTURED)
+    pictured = {
+        "galewsky": (jet, (10, 80), "Galewsky's jet at C192, day 6", "vorticity (1/s)", "RdBu_r"),
+        "cylinders": (slots, (-90, 90), "Slotted cylinders at C192, day 6", "tracer", "viridis"),
+    }
     with styled():
         figures = {"convergence": convergence(results)}
-        for name, trial, *how in [
-            (
-                "galewsky",
-                jet,
-                6,
-                (10, 80),
-                "Galewsky's jet at C192, day 6",
-                "vorticity (1/s)",
-                "RdBu_r",
-            ),
-            (
-                "cylinders",
-                slots,
-                6,
-                (-70, 70),
-                "Slotted cylinders at C192, day 6",
-                "tracer",
-                "viridis",
-            ),
-        ]:
+        for name, (trial, *how) in pictured.items():
             if trial.name in results and (FIELDS / f"{trial.name}.npz").exists():
                 figures[name] = maps(results, trial, *how)
         for name, figure in figures.items():

@@ -11,8 +11,9 @@ from speed_common import markdown, publish
 from ttsphere.tt_solver.policy import whole_from
 
 PAGE = Path(__file__).parents[1] / "docs" / "validation.md"
+LONG_AND_FINE = [suite.FINE, suite.CENTURY, *sorted(suite.EXTENDED, key=lambda t: (t.case, t.n))]
 MAPS = {
-    "galewsky": "Vorticity on day 6 in both solvers, and the rank",
+    "galewsky": "Vorticity on day 6 in the reference and both solvers, and the rank",
     "cylinders": "Slotted cylinders at their thinnest, and the rank",
 }
 # Second-hand: quoted in theses and test suites, or read from plots. Keyed by case and day.
@@ -62,12 +63,17 @@ def order(coarse, fine):
     return f"{math.log2(coarse / fine):.2f}" if coarse and fine else ""
 
 
+def ratio_of(trial, day, row):
+    if trusted(trial, day, row):
+        return row["tt"]["l2"] / row["dense"]["l2"]
+    return row["difference"] / row["dense_change"]
+
+
 def judged(trial, day, row):
     """TT against dense: the ratio that applies, and whether it is within its bound."""
+    ratio = ratio_of(trial, day, row)
     if trusted(trial, day, row):
-        ratio = row["tt"]["l2"] / row["dense"]["l2"]
         return f"{ratio:.3f} × error", ratio <= 1.1
-    ratio = row["difference"] / row["dense_change"]
     return f"{ratio:.2g} × change", ratio < 0.5
 
 
@@ -180,12 +186,13 @@ def schemes(results):
 
 
 def jet(results):
-    table = [["N", "Dense l2, day 4", "TT l2"]]
+    table = [["N", "Dense l2, day 4", "Order", "TT l2"]]
+    before = None
     for trial, day, row in rows_of(results, [*suite.CASES[::-1], suite.FINE_JET]):
         if (trial.case, day) == ("galewsky", "4"):
-            table.append(
-                [str(trial.n), short(row["dense"]["l2"]), short(row.get("tt", {}).get("l2"))]
-            )
+            error, ours = row["dense"]["l2"], short(row.get("tt", {}).get("l2"))
+            table.append([str(trial.n), short(error), order(before, error), ours])
+            before = error
     return markdown(table)
 
 
@@ -194,19 +201,26 @@ def status(results):
     for label, trials in (("The suite", suite.SUITE), ("The long runs", suite.LONG)):
         done = [results[trial.name] for trial in trials if trial.name in results]
         machines = " and ".join(sorted({one["machine"] for one in done}))
-        minutes = sum(one.get("cpu_seconds", one["wall_seconds"]) for one in done) / 60
+        minutes = sum(one["cpu_seconds"] for one in done) / 60
         lines.append(
             f"- {label}: {len(done)} of {len(trials)} trials have run, in {minutes:.0f} minutes of "
             f"one core's time, on {machines}."
         )
         if missing := [f"`{trial.name}`" for trial in trials if trial.name not in results]:
             lines.append(f"  **Not yet run:** {', '.join(missing)}.")
+    rows = [*in_order(results), *rows_of(results, LONG_AND_FINE)]
+    ratios = [(trusted(*row), ratio_of(*row)) for row in rows]
+    worst = [max((r for kind, r in ratios if kind == truth), default=0) for truth in (True, False)]
+    lines.append(
+        f"- With the default tolerance, TT's error is at most {worst[0]:.3f} times dense's. Where "
+        f"there is no truth, TT less dense is at most {worst[1]:.2g} of dense's own change with N."
+    )
     failed = {name: one["failure"] for name, one in results.items() if "failure" in one}
     return "\n".join(lines + [f"- `{name}` failed: {why}." for name, why in failed.items()])
 
 
 def write_report(results):
-    long = list(rows_of(results, [suite.FINE, suite.CENTURY, *suite.EXTENDED[::-1]]))
+    long = list(rows_of(results, LONG_AND_FINE))
     for name, block in {
         "status": status(results),
         "errors": errors(in_order(results)),
