@@ -69,7 +69,7 @@ def tiles() -> None:
 
 
 def speed() -> None:
-    print(f"| N | Dense, ms | TT at rank {TIMED_RANK}, ms | Dense over TT |")
+    print(f"| N | Dense, ms | TT at rank {TIMED_RANK}, ms |")
     for n in (256, 1024, 2048):
         config = ttsphere.load_config(case="diffusion", n=n, rank=TIMED_RANK, no_fields=True)
         plan, best = make_plan("compare", config), {}
@@ -82,7 +82,7 @@ def speed() -> None:
                 times.append(1e3 * (time.perf_counter() - began) / TIMED_STEPS)
             best[backend] = min(times)
         print(
-            f"| {n} | {best['dense']:.0f} | {best['tt']:.0f} | {best['dense'] / best['tt']:.2f} |",
+            f"| {n} | {best['dense']:.0f} | {best['tt']:.0f} |",
             flush=True,
         )
 
