@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from jax.sharding import Mesh
 
-from ttsphere import tt
 from ttsphere.errors import InputError
 from ttsphere.planar import compressed, dense, setup
 from ttsphere.planar.cases import CASES, GRAVITY
@@ -21,6 +20,7 @@ from ttsphere.simulation.layout import Band, Layout, Variable, row_bands
 from ttsphere.simulation.model import Measurement
 from ttsphere.simulation.schedule import DAY
 from ttsphere.simulation.sphere_model import ErrorNorms, expected_rank
+from ttsphere.tt import storage
 
 # Every other option must be left at its default. An option that is new is therefore refused.
 _OPTIONS = {
@@ -161,8 +161,5 @@ class PlanarModel:
         raise InputError("the plane has no latitudes; drop --latlon")
 
     def save_cores(self, snapshot: Any, path: Path, step: int, seconds: float) -> None:
-        try:
-            with replacing(path) as partial:
-                tt.save(partial, snapshot.train)
-        except InputError as error:  # here a failed write stops the run, and is no bad input
-            raise OSError(str(error)) from error
+        with replacing(path) as partial, partial.open("wb") as file:
+            storage.write(file, snapshot.train)

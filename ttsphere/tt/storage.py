@@ -3,7 +3,7 @@
 import os
 import zipfile
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -14,16 +14,20 @@ FORMAT_VERSION = 1
 _VERSION_KEY = "ttsphere_train_version"
 
 
+def write(file: BinaryIO, train: TensorTrain) -> None:
+    arrays: dict[str, Any] = {f"core_{k}": core for k, core in enumerate(train.numpy_cores())}
+    arrays[_VERSION_KEY] = FORMAT_VERSION
+    np.savez(file, **arrays)
+
+
 def save(path: str | os.PathLike[str], train: TensorTrain) -> None:
     """Writes a NumPy .npz archive at exactly this path. A failed write leaves an old file whole."""
     if not isinstance(train, TensorTrain):
         raise InputError("save takes the path and then the train: tt.save('x.npz', x)")
-    arrays: dict[str, Any] = {f"core_{k}": core for k, core in enumerate(train.numpy_cores())}
-    arrays[_VERSION_KEY] = FORMAT_VERSION
     partial = Path(f"{os.fspath(path)}.{os.getpid()}.partial")
     try:
         with partial.open("wb") as file:
-            np.savez(file, **arrays)
+            write(file, train)
         partial.replace(path)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from error
