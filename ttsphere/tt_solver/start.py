@@ -36,13 +36,14 @@ def tile_train(
     # At a jump, cross approximation can overlook cells and never learn of it.
     cells = spread(CHECKED_LINES // grid.tiles_per_edge, size)
     first, core, last = train.numpy_cores()
-    misses = first[0, cells] @ core.swapaxes(0, 1) @ last[:, cells, 0] - fields_at(cells)
+    truth = fields_at(cells)
+    misses = first[0, cells] @ core.swapaxes(0, 1) @ last[:, cells, 0] - truth
     missed = float(np.linalg.norm(misses)) / len(cells)
     if missed <= max(SLACK * rms, ROUNDING):
         return train
     if size <= LARGEST_DECOMPOSED and max(train.ranks) < max_rank:
-        whole = tt.from_dense(fields_at(np.arange(size)).swapaxes(0, 1), 1e-14)
-        return whole.round(1e-14, max_rank, atol=rms * size)
+        whole = truth if len(cells) == size else fields_at(np.arange(size))
+        return tt.from_dense(whole.swapaxes(0, 1), 1e-14).round(1e-14, max_rank, atol=rms * size)
     error = missed * size / max(train.norm(), missed * size)
     return tt.TensorTrain(train.cores, tt.Report(error, False, "stalled"))
 
