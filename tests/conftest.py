@@ -113,6 +113,6 @@ class Solvers:
 
     def error(self, solver, state):
         setup, problem = solver.discretisation, solver.problem
-        points = np.stack([setup.grid.points(face) for face in range(6)], axis=1)
+        points = setup.grid.all_points()
         truth = problem.exact(points, int(state.step) * setup.dt) / problem.equation.scales[0]
         return self.l2(self.fields(solver, state)[0], truth)

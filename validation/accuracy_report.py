@@ -12,10 +12,6 @@ from ttsphere.tt_solver.policy import whole_from
 
 PAGE = Path(__file__).parents[1] / "docs" / "validation.md"
 LONG_AND_FINE = [suite.FINE, suite.CENTURY, *sorted(suite.EXTENDED, key=lambda t: (t.case, t.n))]
-MAPS = {
-    "galewsky": "Vorticity on day 6 in the reference and both solvers, and the rank",
-    "cylinders": "Slotted cylinders at their thinnest, and the rank",
-}
 # Second-hand: quoted in theses and test suites, or read from plots. Keyed by case and day.
 PUBLISHED = {
     ("cosine-bell", "12"): (
@@ -235,7 +231,3 @@ def write_report(results):
     }.items():
         publish(name, block, page=PAGE)
     draw_all(results, PAGE.with_name("images"))
-    for name, caption in MAPS.items():
-        picture = f"images/validation-{name}.png"
-        shown = [f"![{caption}]({picture})"] if (PAGE.parent / picture).exists() else []
-        publish(name, *shown, page=PAGE)

@@ -28,7 +28,7 @@ def test_an_untilted_flow_gains_northward_wind_only_at_second_order(solvers):
     for n in (48, 96):
         solver = solvers.dense(cases.build("williamson2", alpha=0.0), n, days=1)
         fields = solvers.fields(solver, solvers.after(solver, 1))
-        points = np.stack([solver.discretisation.grid.points(face) for face in range(6)], axis=1)
+        points = solver.discretisation.grid.all_points()
         north = east_north(*to_lon_lat(points))[1]
         largest.append(abs(np.sum(fields[1:4] * north, axis=0) / fields[0]).max())
     assert np.log2(largest[0] / largest[1]) > 1.8
