@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 from ttsphere.errors import InputError, RunFailed
 
 if TYPE_CHECKING:
-    from ttsphere.analysis.compressibility import compress, load_trains
-    from ttsphere.analysis.pictures import plot
     from ttsphere.api import Result, compare, resume, run
-    from ttsphere.simulation.config import Config
-    from ttsphere.simulation.config_file import load_config
-    from ttsphere.simulation.cores import load_cores
+    from ttsphere.compressibility import compress, load_trains
+    from ttsphere.config.file import load_config
+    from ttsphere.config.options import Config
+    from ttsphere.output.cores import load_cores
+    from ttsphere.plots.pictures import plot
     from ttsphere.simulation.runtime import setup
 
 __all__ = [
@@ -34,14 +34,14 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Config": "simulation.config",
+    "Config": "config.options",
     "Result": "api",
     "compare": "api",
-    "compress": "analysis.compressibility",
-    "load_config": "simulation.config_file",
-    "load_cores": "simulation.cores",
-    "load_trains": "analysis.compressibility",
-    "plot": "analysis.pictures",
+    "compress": "compressibility",
+    "load_config": "config.file",
+    "load_cores": "output.cores",
+    "load_trains": "compressibility",
+    "plot": "plots.pictures",
     "resume": "api",
     "run": "api",
     "setup": "simulation.runtime",

@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ttsphere.config.file import Source, load_config
+from ttsphere.config.options import Config
 from ttsphere.equations.forced import Tendency
 from ttsphere.errors import InputError, RunFailed
+from ttsphere.output.directory import stored_config
 from ttsphere.scheme.problem import Problem
 from ttsphere.simulation import launch
-from ttsphere.simulation.config import Config
-from ttsphere.simulation.config_file import Source, load_config
-from ttsphere.simulation.directory import stored_config
 from ttsphere.simulation.loop import Callback, Loop
 from ttsphere.simulation.plan import Command, make_plan
 from ttsphere.simulation.processes import is_leader
@@ -140,7 +140,7 @@ def _finish(loop: Loop) -> Result:
         vars(stop)["summary"] = loop.summary
         raise
     if loop.plan.command == "compare" and is_leader():
-        from ttsphere.analysis import comparison_plot
+        from ttsphere.plots import comparison_plot
 
         try:
             comparison_plot.draw(loop.directory)

@@ -25,8 +25,8 @@ def main():
     config = ttsphere.Config(case="williamson2", kernels=parser.parse_args().kernels)
     ttsphere.setup()
 
-    from ttsphere.analysis.performance import probe, roofline, timing
-    from ttsphere.simulation import costs
+    from ttsphere.benchmarks import probe, roofline, timing
+    from ttsphere.models import costs
     from ttsphere.simulation.plan import make_plan
 
     plan = make_plan("run", config)

@@ -9,7 +9,7 @@ import numpy as np
 from accuracy_report import PAGE, short
 from speed_common import markdown, publish
 
-from ttsphere.simulation.config import make_config
+from ttsphere.config.options import make_config
 from ttsphere.simulation.plan import make_plan
 from ttsphere.simulation.runtime import setup
 

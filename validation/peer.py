@@ -19,8 +19,8 @@ import references
 from speed_common import PAGE, RESULTS, load, markdown, publish, store
 
 import ttsphere
-from ttsphere.analysis.performance import probe, tables
-from ttsphere.analysis.style import COLOURS, new_figure, styled
+from ttsphere.benchmarks import probe, tables
+from ttsphere.plots.style import COLOURS, new_figure, styled
 from ttsphere.simulation.plan import make_plan
 
 FILE = RESULTS / "peer.json"

@@ -22,10 +22,10 @@ from production_common import finish
 from speed_common import PAGE, RESULTS, load, markdown, publish, store
 
 from ttsphere import Config
-from ttsphere.analysis.performance import bench, picture, tables, timing
-from ttsphere.analysis.performance.tables import duration, error, figure
+from ttsphere.benchmarks import bench, picture, tables, timing
+from ttsphere.benchmarks.tables import duration, error, figure
+from ttsphere.parallel.resources import readable
 from ttsphere.simulation.plan import make_plan
-from ttsphere.simulation.resources import readable
 
 FILE = RESULTS / "speed.json"
 STEADY = Config(case="williamson2", flux="rusanov")
@@ -194,7 +194,7 @@ def start_row(size):
 
 
 def _estimate(config, points):
-    from ttsphere.analysis.performance.estimate import estimate
+    from ttsphere.benchmarks.estimate import estimate
 
     return [estimate(config, *point, probe_again=not i) for i, point in enumerate(points)]
 

@@ -39,7 +39,7 @@ def test_the_file_holds_the_kelvin_wave_and_the_run_resumes(tmp_path):
 
 
 def test_a_frame_has_every_cell_even_where_figures_are_sampled(tmp_path, monkeypatch):
-    monkeypatch.setattr("ttsphere.simulation.planar_model._MOST_LINES", 8)
+    monkeypatch.setattr("ttsphere.models.planar_model._MOST_LINES", 8)
     frames = []
     options = {"case": "planar-tide", "n": 16, "steps": 0, "callbacks": [frames.append]}
     for no_fields in (True, False):

@@ -11,6 +11,7 @@ import pytest
 import ttsphere
 from ttsphere import cases
 from ttsphere.cases.diffusion import harmonic
+from ttsphere.config.options import Config
 from ttsphere.equations.advection import Advection
 from ttsphere.equations.base import Planet
 from ttsphere.equations.shallow_water import ShallowWater
@@ -18,7 +19,6 @@ from ttsphere.fv_reference.diffusion import DampedDenseSolver
 from ttsphere.parallel.mesh import make_mesh
 from ttsphere.scheme.damping import Damping
 from ttsphere.scheme.problem import Discretisation, Problem
-from ttsphere.simulation.config import Config
 from ttsphere.simulation.plan import make_plan
 from ttsphere.sphere.grid import Grid
 from ttsphere.tt_solver.damping import DampedTTSolver

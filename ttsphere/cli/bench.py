@@ -8,8 +8,8 @@ import click
 
 from ttsphere.cli.options import config_options, given
 from ttsphere.cli.report import json_option, print_json
+from ttsphere.config.options import Config, make_config
 from ttsphere.errors import InputError
-from ttsphere.simulation.config import Config, make_config
 
 # The options of `run` that change what a step costs.
 SCHEME = ("reconstruction", "limiter", "flux", "kernels", "precision")
@@ -85,9 +85,9 @@ def command(
     if config.out:
         _check_directory(config.out, config.overwrite)
 
-    from ttsphere.analysis.performance import bench, picture, tables
-    from ttsphere.simulation import directory
-    from ttsphere.simulation.files import write_json
+    from ttsphere.benchmarks import bench, picture, tables
+    from ttsphere.files import write_json
+    from ttsphere.output import directory
 
     report = bench.bench(config, *numbers, dense_up_to, say)
     if as_json:

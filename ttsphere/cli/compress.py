@@ -10,7 +10,7 @@ from ttsphere.cli.report import json_option, print_json, print_note
 from ttsphere.errors import InputError
 
 if TYPE_CHECKING:
-    from ttsphere.analysis.compressibility import SavedTrains
+    from ttsphere.compressibility import SavedTrains
 
 TRAINS_FILE = "trains.npz"
 _NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
@@ -94,7 +94,7 @@ def command(
     **options: Any,
 ) -> None:
     """Measure how well the fields of a file, or of a run, compress as tensor trains."""
-    from ttsphere.analysis.compressibility import archive, study
+    from ttsphere.compressibility import archive, study
 
     if save == "" and out is None:
         raise InputError("--save needs a place; give --save FILE.npz, or --out DIR as well")

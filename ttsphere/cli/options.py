@@ -5,7 +5,7 @@ from typing import Any, get_args
 
 import click
 
-from ttsphere.simulation.config import SYNONYMS, Config, flag
+from ttsphere.config.options import SYNONYMS, Config, flag
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 

@@ -42,7 +42,7 @@ def command(
     as_json: bool,
 ) -> None:
     """Draw maps, curves and videos of a run or a comparison into DIR/plots."""
-    from ttsphere.analysis.pictures import plot
+    from ttsphere.plots.pictures import plot
 
     files = plot(
         directory,

@@ -9,9 +9,9 @@ import click
 
 from ttsphere.cli.options import given
 from ttsphere.cli.report import print_json, print_note
+from ttsphere.config.file import load_config, to_yaml
 from ttsphere.errors import InputError, RunFailed
 from ttsphere.simulation import runtime
-from ttsphere.simulation.config_file import load_config, to_yaml
 from ttsphere.simulation.signals import Interrupted
 from ttsphere.simulation.summary_text import describe
 
@@ -66,8 +66,8 @@ def report(action: Callable[[], Any], as_json: bool) -> None:
 
 
 def _print_plan(command: Any, config: Any, as_json: bool) -> None:
+    from ttsphere.parallel.resources import readable
     from ttsphere.simulation.plan import make_plan
-    from ttsphere.simulation.resources import readable
 
     plan = make_plan(command, config)
     try:

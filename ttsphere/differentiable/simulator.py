@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ttsphere.config.file import Source, load_config
 from ttsphere.differentiable import checks
 from ttsphere.differentiable.backends import Compressed, Dense
 from ttsphere.differentiable.fences import FencedStencil
@@ -22,7 +23,6 @@ from ttsphere.errors import InputError
 from ttsphere.fv_reference.solver import DenseSolver
 from ttsphere.scheme.problem import Problem
 from ttsphere.scheme.stencil import Stencil
-from ttsphere.simulation.config_file import Source, load_config
 from ttsphere.simulation.plan import make_plan
 from ttsphere.sphere.grid import FACES, Grid, to_lon_lat
 from ttsphere.tt_solver.solver import TTSolver

@@ -1,1 +1,1 @@
-"""Everything that drives a solver: configuration, the time loop, output and checkpoints."""
+"""The plan of a run, and its time loop."""

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ttsphere.simulation.layout import Band, band_index
-from ttsphere.simulation.model import Model
+from ttsphere.models.model import Model
+from ttsphere.output.layout import Band, band_index
 from ttsphere.simulation.schedule import DAY
 
 if TYPE_CHECKING:

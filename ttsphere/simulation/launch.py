@@ -8,20 +8,20 @@ from typing import Any
 
 import numpy as np
 
+from ttsphere.config.options import Config
 from ttsphere.equations.forced import Tendency
 from ttsphere.errors import InputError
+from ttsphere.files import write_json
+from ttsphere.models.tendencies import check_same_tendency, tendency_fingerprint
+from ttsphere.output import directory as directories
+from ttsphere.output.checkpoints import Checkpoint, Checkpoints
+from ttsphere.parallel import resources
 from ttsphere.scheme.problem import Problem
-from ttsphere.simulation import directory as directories
-from ttsphere.simulation import resources
-from ttsphere.simulation.checkpoints import Checkpoint, Checkpoints
-from ttsphere.simulation.config import Config
-from ttsphere.simulation.files import write_json
 from ttsphere.simulation.loop import Callback, Loop
 from ttsphere.simulation.plan import Plan, make_plan
 from ttsphere.simulation.processes import is_leader, on_leader
 from ttsphere.simulation.progress import Progress
 from ttsphere.simulation.schedule import DAY
-from ttsphere.simulation.tendencies import check_same_tendency, tendency_fingerprint
 
 
 def begin(plan: Plan, locks: ExitStack, show_bar: bool, callbacks: Sequence[Callback]) -> Loop:

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from ttsphere.errors import RunFailed
-from ttsphere.simulation.checkpoints import Checkpoint, Checkpoints
-from ttsphere.simulation.files import write_json
+from ttsphere.files import write_json
+from ttsphere.output.checkpoints import Checkpoint, Checkpoints
+from ttsphere.output.table import Table
 from ttsphere.simulation.frame import Frame
 from ttsphere.simulation.plan import Plan
 from ttsphere.simulation.processes import is_leader, largest, on_leader
@@ -17,7 +18,6 @@ from ttsphere.simulation.progress import Progress
 from ttsphere.simulation.recorder import versions
 from ttsphere.simulation.schedule import DAY
 from ttsphere.simulation.signals import Interrupted, StopRequest
-from ttsphere.simulation.table import Table
 from ttsphere.simulation.track import Track
 
 SUMMARY_VERSION = 1

@@ -7,17 +7,17 @@ from typing import Any, Literal
 import jax
 from jax.sharding import Mesh
 
+from ttsphere.config.options import Config
 from ttsphere.equations.forced import Tendency
 from ttsphere.errors import InputError
+from ttsphere.models.build import OWN_PROBLEM, build_model, is_planar
+from ttsphere.models.model import Model
+from ttsphere.models.tendencies import add_tendency
+from ttsphere.parallel import resources
 from ttsphere.scheme.problem import Problem
-from ttsphere.simulation import resources
-from ttsphere.simulation.config import Config
-from ttsphere.simulation.model import Model
-from ttsphere.simulation.models import OWN_PROBLEM, build_model, is_planar
 from ttsphere.simulation.processes import choose_mesh
 from ttsphere.simulation.recorder import layouts
 from ttsphere.simulation.schedule import DAY, Schedule, make_schedule
-from ttsphere.simulation.tendencies import add_tendency
 
 Command = Literal["run", "compare"]
 
@@ -55,7 +55,7 @@ class Plan:
         resources.check_memory(self.memory_bytes, self.mesh, remedy)
         for name, layout in layouts(self.config, self.model).items():
             if name.endswith(".nc"):
-                from ttsphere.simulation import netcdf_stream
+                from ttsphere.output import netcdf_stream
 
                 netcdf_stream.check_size(layout)
 
@@ -86,7 +86,7 @@ def make_plan(
     if problem is not None:
         config = _agreeing_with(problem, config)
     elif is_planar(config):
-        from ttsphere.simulation.planar_model import with_planar_defaults
+        from ttsphere.models.planar_model import with_planar_defaults
 
         config = with_planar_defaults(config)
     model = build_model(config, problem)
@@ -94,7 +94,7 @@ def make_plan(
     if tendency is not None:
         config = add_tendency(model, tendency, config, uses_tt)
     if command == "run" and config.backend == "auto":
-        from ttsphere.simulation.switching import check_switchable
+        from ttsphere.models.switching import check_switchable
 
         check_switchable(model, config)
     if config.cores and not uses_tt:

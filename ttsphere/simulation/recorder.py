@@ -5,16 +5,16 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ttsphere.simulation.config import Config
-from ttsphere.simulation.files import too_short
-from ttsphere.simulation.layout import FORMAT_VERSION, Band, Layout
-from ttsphere.simulation.model import Measurement, Model
+from ttsphere.config.options import Config
+from ttsphere.files import too_short
+from ttsphere.models.model import Measurement, Model
+from ttsphere.output.layout import FORMAT_VERSION, Band, Layout
+from ttsphere.output.table import Table
 from ttsphere.simulation.schedule import DAY
-from ttsphere.simulation.table import Table
 
 if TYPE_CHECKING:
-    from ttsphere.simulation.netcdf_stream import NetcdfStream
-    from ttsphere.simulation.zarr_stream import ZarrStream
+    from ttsphere.output.netcdf_stream import NetcdfStream
+    from ttsphere.output.zarr_stream import ZarrStream
 
 MAP_FILE = "latlon.nc"
 
@@ -117,9 +117,9 @@ def _cores_name(step: int) -> str:
 
 def _stream_class(name: str) -> "type[NetcdfStream] | type[ZarrStream]":
     if name.endswith(".zarr"):
-        from ttsphere.simulation.zarr_stream import ZarrStream
+        from ttsphere.output.zarr_stream import ZarrStream
 
         return ZarrStream
-    from ttsphere.simulation.netcdf_stream import NetcdfStream
+    from ttsphere.output.netcdf_stream import NetcdfStream
 
     return NetcdfStream

@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 from fractions import Fraction
 
+from ttsphere.config.options import Config
 from ttsphere.errors import InputError
-from ttsphere.simulation.config import Config
 
 HOUR, DAY = 3600.0, 86400.0
 DEFAULT_INTERVAL = 24 * HOUR

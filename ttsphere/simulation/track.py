@@ -8,12 +8,12 @@ from typing import Any
 import jax
 
 from ttsphere.errors import RunFailed
+from ttsphere.models.model import Measurement
+from ttsphere.models.tendencies import has_source
 from ttsphere.parallel.mesh import gather
-from ttsphere.simulation.model import Measurement
 from ttsphere.simulation.plan import Plan
 from ttsphere.simulation.recorder import Recorder
 from ttsphere.simulation.schedule import DAY
-from ttsphere.simulation.tendencies import has_source
 
 
 @dataclass
@@ -32,7 +32,7 @@ class Tally:
 def _solver(plan: Plan, backend: str) -> Any:
     if backend != "auto":
         return plan.model.solver(backend, plan.config, plan.mesh)
-    from ttsphere.simulation.switching import SwitchingSolver
+    from ttsphere.models.switching import SwitchingSolver
 
     return SwitchingSolver(
         _solver(plan, "tt"), _solver(plan, "dense"), plan.model.memory_needed("dense")

@@ -1,0 +1,105 @@
+"""`--backend auto`. The prices are made up, so that switches happen on a tiny grid."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import ttsphere
+from ttsphere.config.options import Config
+from ttsphere.errors import InputError
+from ttsphere.models import handover, switching
+from ttsphere.models.switching import SwitchingSolver, backend_of
+from ttsphere.simulation.plan import make_plan
+
+
+def solvers(**options):
+    plan = make_plan("run", Config(backend="auto", **options))
+    return [plan.model.solver(backend, plan.config, plan.mesh) for backend in ("tt", "dense")]
+
+
+def whole(snapshot, n):
+    return np.stack([snapshot.sample(face, np.arange(n), np.arange(n)) for face in range(6)], 1)
+
+
+def ties_at(monkeypatch, rank):
+    monkeypatch.setattr(SwitchingSolver, "relative_cost", lambda _, r, fixed: r / rank)
+
+
+def test_a_handover_keeps_the_mass_although_the_two_beds_differ():
+    tt, dense = solvers(case="williamson5", n=48, tol=1e-4)
+    before = dense.snapshot(dense.start())
+    compressed = tt.snapshot(handover.to_tt(before, tt, 7, 24))
+    state = handover.to_dense(compressed, dense, 7)
+    after = dense.snapshot(state)
+    assert abs(compressed.totals[-1] / before.totals[-1] - 1) > 1e-9
+    assert [compressed.mass, after.mass] == pytest.approx([before.mass] * 2, rel=1e-13)
+    assert int(state.step) == 7 and compressed.rank <= 24
+    for snapshot in compressed, after:
+        apart = (whole(snapshot, 48) - whole(before, 48))[0] / tt.problem.equation.scales[0]
+        assert np.sqrt(np.mean(apart**2)) < 1e-4
+
+
+def test_a_sketch_refuses_a_tile_with_one_sharp_feature_too_many():
+    smooth = np.outer(np.linspace(0, 1, 64), np.ones(64))[None]
+    train = handover.sketch(smooth, 4, 1e-10)
+    np.testing.assert_allclose(train.to_dense()[:, 0], smooth[0], atol=1e-13)
+    assert handover.sketch(smooth + 1e-3 * np.eye(64), 4, 1e-3) is None
+
+
+def test_between_the_two_thresholds_neither_solver_is_left(monkeypatch):
+    tt, dense = solvers(case="gaussian-hill", n=32, rank=12, tol=1e-3)
+    states = tt.start(), dense.start()
+    for tie, expected in [(12, ["tt", "dense"]), (10, ["dense", "dense"]), (16, ["tt", "tt"])]:
+        ties_at(monkeypatch, tie)
+        solver = SwitchingSolver(tt, dense, dense_bytes=0)
+        assert [backend_of(solver._reviewed(state, 256)) for state in states] == expected
+    ties_at(monkeypatch, 1)
+    solver = SwitchingSolver(tt, dense, dense_bytes=2**70)
+    assert backend_of(solver._reviewed(states[0], 256)) == "tt"
+    assert "does not fit in memory" in solver.notes[-1]
+
+
+def test_the_reference_prices_favour_dense_on_small_grids_and_tt_on_large():
+    small, large = (SwitchingSolver(*solvers(case="williamson6", n=n), 0) for n in (24, 4096))
+    assert backend_of(small.start()) == "dense" and "starting dense" in small.notes[0]
+    assert large.relative_cost(16, None) < 0.5 < 2 < large.relative_cost(512, None)
+
+
+def test_a_run_switches_both_ways_and_resumes_bit_for_bit(monkeypatch, tmp_path):
+    monkeypatch.setattr(switching, "REVIEW_EVERY", {"tt": 4, "dense": 8})
+    reviewed = SwitchingSolver._reviewed
+
+    def with_changing_prices(self, state, step):
+        self.tie = 1 if step < 16 else 100
+        vars(self).pop("_rank_to_return", None)
+        vars(self).pop("_hopeless", None)
+        return reviewed(self, state, step)
+
+    monkeypatch.setattr(SwitchingSolver, "tie", 100, raising=False)
+    monkeypatch.setattr(SwitchingSolver, "relative_cost", lambda self, r, fixed: r / self.tie)
+    monkeypatch.setattr(SwitchingSolver, "_reviewed", with_changing_prices)
+    options = {"case": "gaussian-hill", "n": 32, "rank": 12, "backend": "auto", "progress": False}
+    options |= {"dt": 1800, "output_every": 3}
+    straight = ttsphere.run(steps=21, out=tmp_path / "straight", **options)
+    first = ttsphere.run(steps=9, out=tmp_path / "cut", **options)
+    resumed = ttsphere.resume(first.directory, steps=21, progress=False)
+
+    assert (first.summary["last_backend"], resumed.summary["last_backend"]) == ("dense", "tt")
+    assert resumed.summary["notes"] == straight.summary["notes"]
+    switches = [note.split(":")[0] for note in straight.summary["notes"] if "switching" in note]
+    assert switches == ["step 4, switching to dense", "step 16, switching to TT"]
+    assert straight.summary["mass_drift"] < 1e-13
+    np.testing.assert_array_equal(straight.dataset().tracer[-1], resumed.dataset().tracer[-1])
+    ranks = pd.read_csv(straight.directory / "diagnostics.csv").max_rank
+    assert ranks.tolist() == [12, 0, 0, 12, 12]
+    assert any(
+        path.name == "ranks.png" for path in ttsphere.plot(straight.directory, view=["cube"])
+    )
+
+
+@pytest.mark.parametrize(
+    ("options", "message"), [({"case": "diffusion"}, "not modelled"), ({"cores": True}, "no cores")]
+)
+def test_what_cannot_switch_is_refused(options, message):
+    with pytest.raises(InputError, match=message):
+        make_plan("run", Config(backend="auto", **options))

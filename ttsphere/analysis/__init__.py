@@ -1,1 +1,0 @@
-"""What is made from finished runs and from data: pictures and compressibility."""

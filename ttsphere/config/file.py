@@ -1,0 +1,83 @@
+"""Configurations as YAML."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from ttsphere.config.options import Config, canonical, make_config
+from ttsphere.errors import InputError
+
+FORMAT_VERSION = 1
+LARGEST_FILE = 100_000  # bytes
+NO_BREAK_SPACE = "\N{NO-BREAK SPACE}".encode()
+LISTS = ("tracers",)
+NOTHING = ("", "~", "null")
+
+Source = Config | Mapping[str, Any] | str | os.PathLike[str] | None
+
+
+def load_config(source: Source = None, **overrides: Any) -> Config:
+    """A configuration from a YAML file, a mapping or another configuration, then keywords."""
+    if isinstance(source, Config):
+        return source.changed(**overrides)
+    if source is None or isinstance(source, Mapping):
+        return make_config(source or {}, overrides)
+    return make_config(_read(Path(source)), overrides, origin=f"{source}: ")
+
+
+def to_yaml(config: Config) -> str:
+    options = config.model_dump(mode="json", exclude_none=True)
+    return yaml.safe_dump({"version": FORMAT_VERSION} | options, sort_keys=False)
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            content = file.read(LARGEST_FILE + 1)
+        if len(content) > LARGEST_FILE:
+            raise InputError(f"{path} is too large for a configuration; data goes to --init")
+        root = yaml.compose(content, yaml.BaseLoader)
+    except OSError as error:
+        raise InputError(f"cannot read the configuration {path}: {error.strerror}") from None
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        remedy = "write `key: value`, indented with spaces"
+        if NO_BREAK_SPACE in content:
+            remedy = "the file has no-break spaces, as pasted text may; retype them"
+        raise InputError(f"{path}, line {line}: {error.problem}; {remedy}") from None
+    except (yaml.YAMLError, RecursionError):
+        raise InputError(f"{path} is not YAML text; save it as UTF-8") from None
+    if not isinstance(root, yaml.MappingNode):
+        raise InputError(f"{path} holds no options; write one `key: value` a line")
+    options = _options(root, path, sections=True)
+    version = options.pop("version", FORMAT_VERSION)
+    if str(version) != str(FORMAT_VERSION):
+        raise InputError(
+            f"{path} has version {version}, and this ttsphere reads version {FORMAT_VERSION}; "
+            "upgrade ttsphere"
+        )
+    return options
+
+
+def _options(mapping: yaml.MappingNode, path: Path, sections: bool) -> dict[str, Any]:
+    """Values stay text, for `Config` to read: YAML 1.1 takes 1e-6 for a word and 010 for 8."""
+    options: dict[str, Any] = {}
+    for key, node in mapping.value:
+        where = f"{path}, line {key.start_mark.line + 1}"
+        if not isinstance(key, yaml.ScalarNode):
+            raise InputError(f"{where}: write one `key: value` a line")
+        name = canonical(key.value)
+        if name in options:
+            raise InputError(f"{where}: {key.value} is given twice; keep one")
+        if isinstance(node, yaml.ScalarNode):
+            options[name] = None if node.value.lower() in NOTHING else node.value.strip()
+        elif isinstance(node, yaml.SequenceNode) and name in LISTS:
+            options[name] = [item.value if item.id == "scalar" else None for item in node.value]
+        elif isinstance(node, yaml.MappingNode) and sections:
+            options[name] = _options(node, path, sections=False)
+        else:
+            raise InputError(f"{where}: {key.value} takes a single value")
+    return options

@@ -1,0 +1,83 @@
+"""A state's fields at any points of the sphere, at a cost that follows the points and not N^2."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from ttsphere.diagnostics.quantities import Patch, Quantities
+from ttsphere.sphere.grid import Grid, from_lon_lat
+
+POINTS_AT_ONCE = 2048
+STENCIL = np.arange(4)
+
+# From a face, and rows and columns of one shape, to every field there: (fields, ...).
+Reader = Callable[[int, np.ndarray, np.ndarray], np.ndarray]
+
+
+def snapshot_reader(snapshot: Any, grid: Grid) -> Reader:
+    if trains := getattr(snapshot, "trains", None):
+        return train_reader(grid, trains, snapshot.fixed_trains)
+    whole = cache(lambda face: snapshot.sample(face, np.arange(grid.n), np.arange(grid.n)))
+    return lambda face, rows, columns: whole(face)[:, rows, columns]
+
+
+def train_reader(grid: Grid, trains: Sequence[Any], fixed_trains: Sequence[Any] | None) -> Reader:
+    groups = [
+        [[np.asarray(core) for core in train.cores] for train in group]
+        for group in (trains, fixed_trains)
+        if group
+    ]
+    count = sum(group[0][1].shape[1] for group in groups)
+
+    def read(face: int, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        tiles, rows, columns = grid.within_tiles(face, rows, columns)
+        fields = np.empty((count, *tiles.shape))
+        for tile in np.unique(tiles):
+            here = tiles == tile
+            parts = [_entries(group[tile], rows[here], columns[here]) for group in groups]
+            fields[:, here] = np.concatenate(parts)
+        return fields
+
+    return read
+
+
+def _entries(cores: list[np.ndarray], rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    left, middle, right = cores
+    distinct, which = np.unique(rows, return_inverse=True)
+    partial = np.tensordot(left[0, distinct], middle, 1)
+    return np.einsum("pfr,pr->fp", partial[which], right[:, columns, 0].T)
+
+
+def evaluate(
+    read: Reader, grid: Grid, quantities: Quantities, lon: Any, lat: Any
+) -> dict[str, np.ndarray]:
+    """The output fields at longitudes and latitudes in degrees, which broadcast together.
+
+    Each is a bicubic in the 4 x 4 nearest cells of the point's own face. The wind is interpolated
+    as a vector.
+    """
+    points = from_lon_lat(np.radians(lon), np.radians(lat))
+    shape, points = points.shape[1:], points.reshape(3, -1)
+    faces, rows, columns = grid.locate(points)
+    fields = {name: np.empty(len(faces)) for name in quantities.variables}
+    for face in np.unique(faces):
+        (chosen,) = np.nonzero(faces == face)
+        for batch in np.split(chosen, range(POINTS_AT_ONCE, len(chosen), POINTS_AT_ONCE)):
+            near_rows, row_weights = _cubic(rows[batch], grid.n)
+            near_columns, column_weights = _cubic(columns[batch], grid.n)
+            patch = Patch(grid, face, near_rows[:, :, None], near_columns[:, None, :])
+            cells = read(face, *np.broadcast_arrays(patch.rows, patch.columns))
+            weights = row_weights[:, :, None] * column_weights[:, None, :]
+            values = np.einsum("vprc,prc->vp", quantities.with_derivatives(cells, patch), weights)
+            for name, found in quantities.named(values, points[:, batch]).items():
+                fields[name][batch] = found
+    return {name: values.reshape(shape) for name, values in fields.items()}
+
+
+def _cubic(position: np.ndarray, n: int) -> tuple[np.ndarray, np.ndarray]:
+    """The four cells of the face nearest to each position, and their Lagrange weights."""
+    cells = (np.floor(position).astype(int) - 1).clip(0, n - 4)[:, None] + STENCIL
+    a, b, c, d = (position[:, None] - cells).T
+    return cells, np.stack([-b * c * d / 6, a * c * d / 2, -a * b * d / 2, a * b * c / 6], axis=1)

@@ -1,0 +1,47 @@
+"""The cells that integrals over the sphere visit, a band at a time, and their weights."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ttsphere.diagnostics.quantities import Patch, Quantities
+from ttsphere.scheme.solver import Snapshot
+from ttsphere.sphere.bands import row_bands
+from ttsphere.sphere.grid import FACES, Grid, spread
+
+# Without fields.nc, a face wider than this is measured where SAMPLED_LINES rows and columns meet.
+LARGEST_WHOLE_FACE = 384
+SAMPLED_LINES = 128
+
+
+class Cells(NamedTuple):
+    face: int
+    rows: np.ndarray
+    columns: np.ndarray
+    weights: np.ndarray  # the area on the unit sphere that each stands for
+
+
+def cell_bands(grid: Grid, sampled: bool) -> Iterator[Cells]:
+    lines = spread(SAMPLED_LINES, grid.n) if sampled else np.arange(grid.n)
+    # A line stands for the cells nearest to it.
+    widths = np.diff([-0.5, *(lines[1:] + lines[:-1]) / 2, grid.n - 0.5])
+    for band in row_bands(len(lines), len(lines)):
+        weights = grid.areas(lines[band], lines) * np.outer(widths[band], widths)
+        for face in range(FACES):
+            yield Cells(face, lines[band], lines, weights)
+
+
+def values_in(snapshot: Snapshot, quantities: Quantities, grid: Grid, cells: Cells) -> np.ndarray:
+    """The values that `quantities` works from, shaped (values, rows, columns)."""
+    rows, columns = _with_neighbours(cells.rows, grid.n), _with_neighbours(cells.columns, grid.n)
+    patch = Patch(grid, cells.face, rows[:, None], columns[None, :])
+    values = quantities.with_derivatives(snapshot.sample(cells.face, rows, columns), patch)
+    for axis, held, wanted in [(1, rows, cells.rows), (2, columns, cells.columns)]:
+        if len(wanted) < len(held):
+            values = values.take(held.searchsorted(wanted), axis)
+    return values
+
+
+def _with_neighbours(lines: np.ndarray, n: int) -> np.ndarray:
+    return np.unique(lines.clip(1, n - 2)[:, None] + [-1, 0, 1])

@@ -1,0 +1,1 @@
+"""An equation, a scheme, damping and forcing, put together for a solver."""

@@ -1,0 +1,97 @@
+"""Adding a user's tendency to a model, and deciding whether the tuned kernels can hold it."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from ttsphere.config.options import Config
+from ttsphere.equations.forced import Forced, Tendency, operations, with_tendency
+from ttsphere.errors import InputError
+from ttsphere.native.builder import Array, Code, Int
+from ttsphere.native.kernel import launch
+from ttsphere.native.tracing import pointwise
+from ttsphere.sphere.grid import Grid
+
+# Times, in seconds, at which a tendency is compared with the one that a run began with.
+PROBE_TIMES = (0.0, 1e4, 1e6)
+
+
+def add_tendency(model: Any, tendency: Tendency, config: Config, uses_tt: bool) -> Config:
+    """Changes a model that was just built. Returns the configuration that can run it."""
+    with jax.enable_x64(True):
+        equation = with_tendency(_equation_of(model), tendency)
+        obstacle = config.kernels == "tuned" and _obstacle(equation)
+    # A case's exact solution is that of the equation without the tendency.
+    model.problem = replace(model.problem, equation=equation, exact=None)
+    if obstacle:
+        config = model.config = config.changed(kernels="jax")
+        model.notes.append(
+            f"the run uses plain JAX, which on CPUs is several times slower: {obstacle}"
+        )
+    if equation.forcing.is_source:
+        model.notes.append(
+            "the tendency is a source, so the summary gives mass_change and no mass_drift"
+            + "; TT sees a source only on the rows and columns that it samples" * uses_tt
+        )
+    return config
+
+
+def _equation_of(model: Any) -> Any:
+    return getattr(getattr(model, "problem", None), "equation", None)
+
+
+def has_source(model: Any) -> bool:
+    equation = _equation_of(model)
+    return isinstance(equation, Forced) and equation.forcing.is_source
+
+
+def tendency_fingerprint(model: Any) -> list[float]:
+    """Numbers that change if the tendency's effect on the start does. Empty without one."""
+    equation = _equation_of(model)
+    if not isinstance(equation, Forced):
+        return []
+    points = Grid(16).all_points().reshape(3, -1)
+    fields = model.problem.initial(points) / np.array(model.problem.equation.scales)[:, None]
+    with jax.enable_x64(True):
+        added = jax.jit(equation.added)
+        rates = np.array([added(list(fields), list(points), time) for time in PROBE_TIMES])
+    return np.nan_to_num(rates @ np.cos(np.arange(points.shape[1]))).ravel().tolist()
+
+
+def check_same_tendency(model: Any, before: list[float], directory: Path) -> None:
+    now = tendency_fingerprint(model)
+    if len(before) != len(now) or not np.allclose(before, now, rtol=1e-9, atol=1e-12):
+        remedy = "give the same one to ttsphere.resume(directory, tendency=...)"
+        raise InputError(
+            f"{directory} began with a tendency; {remedy}"
+            if before
+            else f"{directory} began without a tendency; start a new run to add one"
+        )
+
+
+def _obstacle(equation: Any) -> str | None:
+    """Why the CPU kernels cannot hold the tendency, if they cannot."""
+    one = jax.ShapeDtypeStruct((), np.float64)
+    count = len(equation.scales)
+    for operation in operations(jax.make_jaxpr(equation.added)([one] * count, [one] * 3, one)):
+        if operation.primitive.name in ("scan", "while"):
+            return "the CPU kernels cannot compile a loop"
+        has_array = any(atom.aval.shape for atom in [*operation.invars, *operation.outvars])
+        if has_array or any(v.aval.dtype not in (np.float64, bool) for v in operation.outvars):
+            return "the CPU kernels cannot compile a tendency that holds arrays or integers"
+
+    def write(code: Code, item: Int, memory: Array, given: Array, out: Array) -> None:
+        value = given[0].splat()
+        pointwise(code, equation.added, [value] * count, [value] * 3, value)
+
+    def trial(given: jax.Array) -> Any:
+        return launch(write, [given], [one], key=equation, items=1, threads=1)
+
+    try:
+        jax.eval_shape(trial, jax.ShapeDtypeStruct((1,), np.float64))
+    except NotImplementedError as error:
+        return str(error)
+    return None

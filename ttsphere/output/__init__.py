@@ -1,0 +1,1 @@
+"""Fields, cores, tables and checkpoints on disk."""

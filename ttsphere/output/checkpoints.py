@@ -1,0 +1,132 @@
+"""Checkpoints: the solvers' states and the run's tallies, saved by Orbax with a checksum."""
+
+import json
+import logging
+import os
+import re
+import shutil
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from ttsphere.errors import InputError
+from ttsphere.files import check_version
+
+FORMAT_VERSION = 1
+KEPT = 2
+
+
+class Checkpoint(NamedTuple):
+    step: int
+    states: dict[str, dict[str, Any]]  # each backend's `state._asdict()`
+    tallies: dict[str, Any]  # plain JSON
+
+
+class Checkpoints:
+    """One process writes, from whole arrays. Any process may read."""
+
+    def __init__(self, directory: Path) -> None:
+        self.directory = directory.resolve()
+
+    def steps(self) -> list[int]:
+        """The steps of the finished checkpoints, latest first."""
+        names = (re.fullmatch(r"step-(\d+)", path.name) for path in self.directory.glob("step-*"))
+        return sorted((int(match[1]) for match in names if match), reverse=True)
+
+    def path(self, step: int) -> Path:
+        return self.directory / f"step-{step:010d}"
+
+    def save(self, checkpoint: Checkpoint) -> None:
+        header = {"format_version": FORMAT_VERSION, "step": checkpoint.step} | checkpoint.tallies
+        text = json.dumps(header).encode()
+        tree = {"states": checkpoint.states, "header": np.frombuffer(text, np.uint8)}
+        self.directory.mkdir(exist_ok=True)
+        try:
+            with _checkpointer() as checkpointer:
+                checkpointer.save(self.path(checkpoint.step), tree | {"crc32": _checksum(tree)})
+        except Exception as error:  # a full disk surfaces from TensorStore as ValueError
+            self.remove_unfinished()
+            cause = "no space left" if "RESOURCE_EXHAUSTED" in str(error) else f"{error!s:.200}"
+            raise OSError(f"{self.path(checkpoint.step)}: {cause}") from None
+        for step in self.steps()[KEPT:]:
+            self._remove(step)
+
+    def load(self, step: int) -> Checkpoint:
+        """Raises InputError if a later ttsphere wrote it, and anything else if it is damaged."""
+        import orbax.checkpoint as ocp
+
+        path = self.path(step)
+        with _checkpointer() as checkpointer:
+            stored = checkpointer.metadata(path).item_metadata.tree
+            as_numpy = jax.tree.map(lambda _: ocp.RestoreArgs(restore_type=np.ndarray), stored)
+            tree = checkpointer.restore(path, args=ocp.args.PyTreeRestore(restore_args=as_numpy))
+        if tree.pop("crc32") != _checksum(tree):
+            raise OSError("its checksum is wrong")
+        header = json.loads(tree["header"].tobytes())
+        check_version(path, header.pop("format_version"), FORMAT_VERSION)
+        if header.pop("step") != step:
+            raise OSError("it holds another step")
+        return Checkpoint(step, tree["states"], header)
+
+    def latest(self, note: Callable[[str], None]) -> Checkpoint | None:
+        """The latest sound checkpoint, or None if the run has not yet saved any."""
+        steps = self.steps()
+        for step in steps:
+            try:
+                return self.load(step)
+            except InputError:
+                raise
+            except Exception:  # damage can surface from any layer of Orbax, as any type
+                note(f"the checkpoint {self.path(step)} is damaged, and is not used")
+        if steps:
+            raise InputError(
+                f"no checkpoint in {self.directory} can be read; restore one from a backup, or "
+                "remove that directory to compute the run again from its start"
+            )
+        return None
+
+    def rewind(self, step: int) -> None:
+        """Clear the way for the checkpoints that follow the one at `step`."""
+        self.remove_unfinished()
+        for later in self.steps():
+            if later > step:
+                self._remove(later)
+
+    def remove_unfinished(self) -> None:
+        for path in self.directory.glob("step-*.*"):
+            shutil.rmtree(path, ignore_errors=True)
+
+    def _remove(self, step: int) -> None:
+        # Renamed first, so that a kill cannot leave half a checkpoint under a sound name.
+        doomed = self.path(step).with_suffix(".removed")
+        os.replace(self.path(step), doomed)
+        shutil.rmtree(doomed)
+
+
+def _checksum(tree: Any) -> np.ndarray:
+    total = 0
+    for path, array in jax.tree.leaves_with_path(tree):
+        label = f"{[key.key for key in path]}{array.dtype.name}{array.shape}"
+        total = zlib.crc32(np.ascontiguousarray(array).data, zlib.crc32(label.encode(), total))
+    return np.array(total, np.int64)
+
+
+@contextmanager
+def _checkpointer() -> Iterator[Any]:
+    """Orbax's log is off meanwhile: it prints pages for a failure that needs one line."""
+    import orbax.checkpoint as ocp
+
+    index = jax.process_index()
+    alone = ocp.options.MultiprocessingOptions(primary_host=index, active_processes={index})
+    handler = ocp.PyTreeCheckpointHandler(multiprocessing_options=alone)
+    log = logging.getLogger("absl")
+    was_disabled, log.disabled = log.disabled, True
+    try:
+        yield ocp.Checkpointer(handler, multiprocessing_options=alone)
+    finally:
+        log.disabled = was_disabled

@@ -1,0 +1,105 @@
+"""Curves against time: the difference between the solvers, ranks, invariants, singular values."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import Normalize
+from matplotlib.ticker import MaxNLocator
+
+from ttsphere.plots.frames import Frames
+from ttsphere.plots.records import Run, Table
+from ttsphere.plots.style import COLOURS, with_units
+from ttsphere.sphere.grid import spread
+
+INVARIANTS = ("mass", "energy", "potential_enstrophy")
+SPECTRUM_TIMES = 25
+SPECTRUM_LENGTH = 64
+
+
+def difference(axes: Axes, comparison: Table, dense: Run) -> None:
+    days, values = comparison["days"], comparison["difference"]
+    _against_time(axes, "Difference between the solvers", "relative l2 norm")
+    axes.plot(days, values, color=COLOURS["tt"], label="tensor train less dense")
+    error = (dense.summary.get("errors") or {}).get("l2")
+    if error:
+        label = "dense less exact, at the end"
+        axes.axhline(error, color=COLOURS["dense"], linestyle="--", label=label)
+        axes.legend()
+    if (values > 0).any():
+        axes.set_yscale("log", nonpositive="mask")
+        # The first steps often differ by round-off alone, which would flatten the rest.
+        later = values[1 + len(values) // 50 :]
+        later = later[later > 0]
+        if later.size:
+            axes.set_ylim(later.min() / 3, 3 * max(later.max(), error or 0))
+
+
+def ranks(axes: Axes, run: Run, comparison: Table) -> None:
+    """Stored and needed ranks. A comparison knows the largest stored rank at every step."""
+    _against_time(axes, "Rank", "modes")
+    table, each_step = run.diagnostics, comparison or run.diagnostics
+    stored = {"color": COLOURS["tt"], "label": "stored, largest", "drawstyle": "steps-pre"}
+    axes.plot(each_step["days"], each_step["max_rank"], **stored)  # type: ignore[arg-type]
+    needed = np.array([table[name] for name in table if name.startswith("needed_")])
+    if needed.size:
+        least, most, grey = needed.min(axis=0), needed.max(axis=0), COLOURS["neutral"]
+        axes.plot(table["days"], most, ".-", color=grey, linewidth=1, label="needed, largest")
+        label = f"needed, all {len(needed)} tiles" if len(needed) > 1 else None
+        axes.fill_between(table["days"], least, most, color=grey, alpha=0.15, lw=0, label=label)
+    axes.set_ylim(0, 1.4 * np.nanmax(each_step["max_rank"]))
+    axes.yaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.legend(loc="upper left", ncols=2, fontsize=8.5)
+
+
+def invariant(axes: Axes, runs: list[Run], name: str) -> None:
+    for run in runs:
+        values, backend = run.diagnostics[name], run.summary["backend"]
+        supplied = run.diagnostics.get("supplied", 0.0) if name == "mass" else 0.0
+        # A source can start from nothing, and a tracer of both signs can sum to nothing.
+        size = np.max(abs(values[0] + supplied))
+        change = (values - supplied - values[0]) / (size or 1.0)
+        style = ".-" if backend == "tt" else ".--"
+        axes.plot(run.diagnostics["days"], change, style, color=COLOURS[backend], label=run.label)
+    title = name.replace("_", " ").capitalize()
+    if np.ndim(supplied):
+        title = f"{title if run.is_planar else 'Heat'}, less that supplied"
+    _against_time(axes, title, "relative change" if size else "change, in SI units")
+    axes.ticklabel_format(axis="y", scilimits=(-2, 3))
+    if len(runs) > 1:
+        axes.legend()
+
+
+def singular_values(by_mode: Axes, by_time: Axes, frames: Frames, variable: str) -> None:
+    """Each singular value's largest size over the six faces, as the rms that its mode carries."""
+    indices = spread(SPECTRUM_TIMES, len(frames.days))
+    days = frames.days[indices]
+    spectra = np.array([spectrum(frames.read(variable, index)) for index in indices])
+    modes = np.arange(1, spectra.shape[1] + 1)
+    label = with_units(f"rms of the mode in {variable}", frames.units[variable])
+
+    shades = ScalarMappable(Normalize(days[0], max(days[-1], days[0] + 1e-9)), "viridis")
+    for day, values in zip(days, spectra, strict=True):
+        by_mode.plot(modes, values, color=shades.to_rgba(day), linewidth=1)
+    by_mode.set(title="Singular values", xlabel="mode", ylabel=label)
+    by_mode.grid()
+    by_mode.figure.colorbar(shades, ax=by_mode, label="days")
+
+    _against_time(by_time, "Chosen modes", label)
+    for mode in modes[modes & (modes - 1) == 0]:
+        by_time.plot(days, spectra[:, mode - 1], ".-", linewidth=1, label=str(mode))
+    by_time.legend(title="mode", loc="center left", bbox_to_anchor=(1, 0.5))
+    if spectra.any():
+        for axes in (by_mode, by_time):
+            axes.set_yscale("log", nonpositive="mask")
+            axes.set_ylim(max(spectra.min() / 3, 1e-17 * spectra.max()), 3 * spectra.max())
+
+
+def spectrum(faces: np.ndarray) -> np.ndarray:
+    values = np.atleast_2d(np.linalg.svd(faces, compute_uv=False)).max(axis=0)
+    return values[:SPECTRUM_LENGTH] / faces.shape[-1]
+
+
+def _against_time(axes: Axes, title: str, label: str) -> None:
+    axes.set(title=title, xlabel="days", ylabel=label, axisbelow=True)
+    axes.ticklabel_format(axis="x", scilimits=(-2, 4))  # long decimals would overlap
+    axes.grid()

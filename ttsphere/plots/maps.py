@@ -1,0 +1,170 @@
+"""Maps of one variable: of a single run, or of two runs and their difference."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import FigureBase
+from matplotlib.image import AxesImage
+from matplotlib.patches import Polygon
+
+from ttsphere.errors import InputError
+from ttsphere.plots import views
+from ttsphere.plots.frames import PLANAR_SOURCES, SOURCES, Frames, PlaneLayout, open_frames
+from ttsphere.plots.records import Run
+from ttsphere.plots.style import with_units
+from ttsphere.plots.views import View
+from ttsphere.sphere.grid import Grid, to_lon_lat
+
+SIGNED = ("u", "v", "vorticity", "elevation")
+COLOUR_MAPS = {"temperature": "inferno", **dict.fromkeys(SIGNED, "RdBu_r")}
+# A label's offset in points, and its alignment.
+_LABEL_SIDES = {
+    "left": ((-4, 0), "right", "center"),
+    "below": ((0, -3), "center", "top"),
+    "inside": ((3, -3), "left", "top"),
+}
+
+
+@dataclass(frozen=True)
+class Subject:
+    """One variable of one run, or of the tensor-train run and then the dense one."""
+
+    labels: Sequence[str]
+    frames: Sequence[Frames]
+    variable: str
+
+    @property
+    def days(self) -> np.ndarray:
+        """The times that every run reached."""
+        return min((frames.days for frames in self.frames), key=len)
+
+    @property
+    def units(self) -> str:
+        return self.frames[0].units[self.variable]
+
+    def nearest(self, day: float | None) -> int:
+        """The output nearest to `day`; by default the last."""
+        if day is None:
+            return len(self.days) - 1
+        # A little slack, for a day that was copied from a rounded title.
+        if not self.days[0] <= day <= 1.01 * self.days[-1]:
+            raise InputError(
+                f"day {day:g} is outside the run: choose from {self.days[0]:g} to {self.days[-1]:g}"
+            )
+        return int(abs(self.days - day).argmin())
+
+    def read(self, index: int) -> list[np.ndarray]:
+        fields = [frames.read(self.variable, index) for frames in self.frames]
+        return fields if len(fields) == 1 else [*fields, fields[0] - fields[1]]
+
+    def ranges(self, indices: Sequence[int]) -> np.ndarray:
+        """The least and greatest value of each panel over these outputs: (panels, 2)."""
+        each = np.array([[(f.min(), f.max()) for f in self.read(index)] for index in indices])
+        return np.stack([each[..., 0].min(axis=0), each[..., 1].max(axis=0)], axis=1)
+
+    def view_names(self, wanted: Sequence[str] = views.NAMES) -> Sequence[str]:
+        return ["plane"] if isinstance(self.frames[0].layout, PlaneLayout) else wanted
+
+    def view(self, name: str, index: int = -1, centre: tuple[float, float] | None = None) -> View:
+        """Without a `centre`, the globe faces the strongest feature of the output `index`."""
+        if isinstance(layout := self.frames[0].layout, PlaneLayout):
+            return views.plane(layout.side)
+        if name == "globe":
+            return views.globe(*(centre or self._focus(index)))
+        return views.cube() if name == "cube" else views.world()
+
+    def _focus(self, index: int) -> tuple[float, float]:
+        """Degrees east and north of the strongest feature, drawn in from the poles."""
+        points = Grid(33).all_points().reshape(3, -1)
+        values = self.frames[0].layout.interpolator(points)(self.read(index)[0])
+        lon, lat = np.degrees(to_lon_lat(points[:, abs(values - np.median(values)).argmax()]))
+        return float(lon.round()), float(lat.clip(-55, 55).round())
+
+
+def open_subject(files: ExitStack, runs: list[Run], variable: str | None = None) -> Subject | None:
+    """None if no states were saved. The files stay open as long as `files` does."""
+    sources = PLANAR_SOURCES if runs[0].is_planar else SOURCES
+    frames = open_frames(files, [run.directory for run in runs], sources)
+    labels = [run.label for run in runs[: len(frames)]]
+    return Subject(labels, frames, frames[0].variable(variable)) if frames else None
+
+
+class MapRow:
+    """The subject's panels side by side, on colour scales that fit all the outputs `indices`."""
+
+    def __init__(self, figure: FigureBase, subject: Subject, view: View, indices: Sequence[int]):
+        self._subject = subject
+        self._interpolate = subject.frames[0].layout.interpolator(view.points)
+        runs, ranges = len(subject.frames), subject.ranges(indices)
+        axes = figure.subplots(1, len(ranges), squeeze=False)[0]
+        self._images = [_blank_map(panel, view) for panel in axes]
+        for panel, title in zip(axes, [*subject.labels, "Tensor train less dense"], strict=False):
+            panel.set_title(title)
+
+        def colour(panels: slice, colours: str, signed: bool, label: str) -> None:
+            low, high = ranges[panels].min(), ranges[panels].max()
+            if signed:
+                low, high = -max(-low, high), max(-low, high)
+            if high - low <= 1e-13 * abs(high):
+                label += f", {high:zg} everywhere"
+                low, high = low - 1, high + 1
+            for image in self._images[panels]:
+                image.set(cmap=colours, clim=(low, high))
+            count = len(axes[panels])
+            bar = figure.colorbar(
+                image, ax=axes[panels], location="bottom", shrink=0.8, aspect=30 * count, pad=0.03
+            )
+            bar.set_label(with_units(label, subject.units))
+            bar.ax.locator_params(nbins=4 if signed else 6)
+            if high - low > 1e-4 * abs(high):
+                # Whole numbers on the ticks: a factor in the corner is easily missed.
+                bar.ax.xaxis.set_major_formatter("{x:g}")
+
+        name = subject.variable
+        colour(slice(runs), COLOUR_MAPS.get(name, "viridis"), name in SIGNED, name)
+        if runs > 1:
+            colour(slice(runs, None), "RdBu_r", True, "difference")
+        self.show(indices[0])
+
+    def show(self, index: int) -> None:
+        for image, field in zip(self._images, self._subject.read(index), strict=True):
+            image.set_data(self._interpolate(field))
+
+
+def _blank_map(axes: Axes, view: View) -> AxesImage:
+    rim = Polygon(view.outline.T, fill=False, edgecolor="#333333", linewidth=0.8, clip_on=False)
+    axes.add_patch(rim)
+    image = axes.imshow(
+        np.zeros(view.points.shape[1:]),
+        origin="lower",
+        extent=view.extent,
+        interpolation="bilinear",
+    )
+    image.set_clip_path(rim)
+    for line in view.graticule:
+        axes.plot(*line, color="#999999", linewidth=0.4, alpha=0.45)
+    for line in view.edges:
+        # Dark on light, so that the line shows on any colour.
+        axes.plot(*line, color="white", linewidth=1.4, alpha=0.55)
+        axes.plot(*line, color="black", linewidth=0.5, alpha=0.8)
+    for x, y, text, side in view.labels:
+        offset, across, up = _LABEL_SIDES[side]
+        box = {"facecolor": "white", "alpha": 0.75, "linewidth": 0, "pad": 1}
+        axes.annotate(
+            text,
+            (x, y),
+            offset,
+            textcoords="offset points",
+            ha=across,
+            va=up,
+            fontsize=7.5,
+            color="#444444",
+            bbox=box if side == "inside" else None,
+            annotation_clip=False,
+        )
+    axes.set(xlim=view.extent[:2], ylim=view.extent[2:])
+    axes.set_axis_off()
+    return image

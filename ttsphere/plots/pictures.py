@@ -1,0 +1,156 @@
+"""Every picture of a run or of a comparison, written into its directory."""
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from os import PathLike
+from pathlib import Path
+
+import matplotlib
+from matplotlib.figure import Figure
+
+from ttsphere.errors import InputError
+from ttsphere.plots import comparison_plot, curves, views
+from ttsphere.plots.frames import LatLonLayout
+from ttsphere.plots.maps import MapRow, Subject, open_subject
+from ttsphere.plots.records import Run, Table, read_runs, read_table
+from ttsphere.plots.style import new_figure, styled
+
+FOLDER = "plots"
+VIDEO_FORMATS = ("mp4", "gif")
+# A video lasts about this long, at no fewer and no more frames a second than these.
+VIDEO_SECONDS, SLOWEST, FASTEST = 8, 2, 25
+# The width and height in inches of a lone map, and of a row of three.
+SIZES = {
+    "world": ((8.0, 5.4), (13.5, 3.8)),
+    "globe": ((5.4, 6.2), (12.0, 5.4)),
+    "plane": ((5.8, 6.2), (13.0, 5.2)),
+    "cube": ((7.4, 6.4), (13.5, 4.6)),
+}
+NO_STATES = "the run saved no fields to map: drop --no-fields, or add --cores or --latlon"
+
+
+def plot(
+    directory: str | PathLike[str],
+    *,
+    variable: str | None = None,
+    day: float | None = None,
+    view: Sequence[str] = views.NAMES,
+    centre: tuple[float, float] | None = None,
+    video: str | None = None,
+    note: Callable[[str], None] = lambda message: None,
+) -> list[Path]:
+    """Draws maps and curves into `directory`/plots, and returns the files written.
+
+    The maps show `variable` at the output nearest to `day`, in each `view`. `centre` is the
+    longitude and latitude that the globe faces. `video`, "mp4" or "gif", films the first view.
+    `note` is told of whatever could not be drawn.
+    """
+    names = list(dict.fromkeys([view] if isinstance(view, str) else view))
+    _check(names, centre, video)
+    directory = Path(directory)
+    runs, comparison = read_runs(directory), read_table(directory / "comparison.csv")
+    written: list[Path] = []
+
+    def target(name: str) -> Path:
+        (directory / FOLDER).mkdir(exist_ok=True)
+        written.append(directory / FOLDER / name)
+        return written[-1]
+
+    with styled(), ExitStack() as files:
+        subject = open_subject(files, runs, variable)
+        if subject is None:
+            if video or variable or day is not None:
+                raise InputError(NO_STATES)
+            note(NO_STATES)
+        else:
+            index = subject.nearest(day)
+            if video and len(subject.days) < 2:
+                raise InputError("the run saved only one state: a video needs at least two")
+            if video and len(subject.days) < 10:
+                note(
+                    f"the video has {len(subject.days)} frames: a shorter --output-every adds more"
+                )
+            for name in (shown := subject.view_names(names)):
+                laid_out = subject.view(name, index, centre)
+                stem = f"{subject.variable}_{name}"
+                figure, _ = _maps(runs[0].heading, subject, name, laid_out, [index])
+                figure.savefig(target(f"{stem}.png"))
+                if video and name == shown[0]:
+                    _film(runs[0].heading, subject, name, laid_out, target(f"{stem}.{video}"))
+            if not isinstance(subject.frames[0].layout, LatLonLayout):
+                _spectra(runs[0], subject).savefig(
+                    target(f"{subject.variable}_singular_values.png")
+                )
+            else:
+                note("a latitude-longitude grid has no faces, so there are no singular values")
+        if all(run.diagnostics for run in runs):
+            _invariants(runs).savefig(target("conserved.png"))
+        if any(runs[0].diagnostics.get("max_rank", [])):
+            _ranks(runs[0], comparison).savefig(target("ranks.png"))
+    if comparison:
+        written.append(comparison_plot.draw(directory))
+    return written
+
+
+def _check(names: list[str], centre: tuple[float, float] | None, video: str | None) -> None:
+    if not names or not set(names) <= set(views.NAMES):
+        raise InputError(f"the views are {names}: choose from {', '.join(views.NAMES)}")
+    if centre and not (abs(centre[0]) <= 360 and abs(centre[1]) <= 90):
+        raise InputError(f"the centre {centre} is off the globe: give longitude, then latitude")
+    if video not in (None, *VIDEO_FORMATS):
+        raise InputError(f"there is no video format {video!r}: use {' or '.join(VIDEO_FORMATS)}")
+
+
+def _maps(
+    heading: str, subject: Subject, name: str, view: views.View, indices: Sequence[int]
+) -> tuple[Figure, Callable[[int], None]]:
+    """A figure that shows the first of the outputs `indices`, and the way to show another."""
+    figure = new_figure(*SIZES[name][len(subject.frames) - 1], heading)
+    row = MapRow(figure, subject, view, indices)
+
+    def show(index: int) -> None:
+        row.show(index)
+        figure.texts[0].set_text(f"{heading}, day {subject.days[index]:.4g}")
+
+    show(indices[0])
+    return figure, show
+
+
+def _film(heading: str, subject: Subject, name: str, view: views.View, path: Path) -> None:
+    """Frames go to the encoder one at a time."""
+    import imageio_ffmpeg
+    from matplotlib.animation import FFMpegWriter
+
+    indices = range(len(subject.days))
+    figure, show = _maps(heading, subject, name, view, indices)
+    # Lay the page out once, or it would shift as the title changes.
+    figure.draw_without_rendering()
+    figure.set_layout_engine("none")
+    rate = min(max(round(len(indices) / VIDEO_SECONDS), SLOWEST), FASTEST)
+    with matplotlib.rc_context({"animation.ffmpeg_path": imageio_ffmpeg.get_ffmpeg_exe()}):
+        writer = FFMpegWriter(fps=rate)
+        with writer.saving(figure, path.absolute(), dpi=70 if path.suffix == ".gif" else 100):
+            for index in indices:
+                show(index)
+                writer.grab_frame()
+
+
+def _spectra(run: Run, subject: Subject) -> Figure:
+    figure = new_figure(11, 4.2, f"{run.heading}, {run.label.lower()}")
+    by_mode, by_time = figure.subplots(1, 2)
+    curves.singular_values(by_mode, by_time, subject.frames[0], subject.variable)
+    return figure
+
+
+def _invariants(runs: list[Run]) -> Figure:
+    names = [name for name in curves.INVARIANTS if name in runs[0].diagnostics]
+    figure = new_figure(2 + 3.6 * len(names), 3.8, runs[0].heading)
+    for axes, name in zip(figure.subplots(1, len(names), squeeze=False)[0], names, strict=True):
+        curves.invariant(axes, runs, name)
+    return figure
+
+
+def _ranks(run: Run, comparison: Table) -> Figure:
+    figure = new_figure(6.5, 4, run.heading)
+    curves.ranks(figure.subplots(), run, comparison)
+    return figure
