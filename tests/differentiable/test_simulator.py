@@ -19,6 +19,7 @@ def test_it_gives_the_fields_that_run_writes(backend, tmp_path, quick_jit):
     options |= {"steps": 5, "dt": 1800, "output_every": 1, "alpha": 37}
     if backend == "dense":
         options |= {"tiles_per_edge": 2}
+    options |= {"hyperdiffusion": 1e17}
     model = Simulator(floor=0, **options)
     with ttsphere.run(out=tmp_path, progress=False, **options).dataset() as written:
         found = quick_jit(lambda: model().fields["tracer"])()

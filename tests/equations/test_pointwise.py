@@ -4,7 +4,7 @@ import pytest
 
 from ttsphere.equations.base import Edge
 from ttsphere.equations.reconstruction import Reconstruction
-from ttsphere.equations.runge_kutta import ssp_rk3
+from ttsphere.equations.runge_kutta import RK4, SSP_RK3, integrate
 from ttsphere.equations.shallow_water import ShallowWater
 
 
@@ -36,18 +36,20 @@ def test_limited_edges_lie_between_their_cells(limiter):
     assert Reconstruction("plr", limiter).at_edge([1.0, 2.0, 3.0]) == 2.5
 
 
-def test_the_stepper_is_third_order_with_time_dependence():
+@pytest.mark.parametrize("loop", [False, True])
+@pytest.mark.parametrize(("table", "order"), [(SSP_RK3, 3), (RK4, 4)])
+def test_each_table_has_its_order_with_time_dependence(table, order, loop):
     def error(steps):
-        value, dt = 1.0, 1 / steps
-        for step in range(steps):
+        def one_step(step, value):
+            def staged(now, base, stage):
+                return stage.applied(base, now, (step + stage.time) * now / steps**2)
 
-            def advance(now, stage, start=value, step=step):
-                return start + stage.weight * (now + dt * (step + stage.time) * dt * now - start)
+            return integrate(table, staged, lambda _, new: new, value, value, loop)
 
-            value = ssp_rk3(advance, value)
-        return abs(value - np.exp(0.5))
+        with jax.enable_x64(True):
+            return abs(float(jax.lax.fori_loop(0, steps, one_step, np.float64(1))) - np.exp(0.5))
 
-    assert np.log2(error(20) / error(40)) == pytest.approx(3, abs=0.1)
+    assert np.log2(error(20) / error(40)) == pytest.approx(order, abs=0.1)
 
 
 @pytest.mark.parametrize("flux", ["roe", "rusanov"])

@@ -11,13 +11,15 @@ import pytest
 from ttsphere import cases
 from ttsphere.cases.diffusion import harmonic
 from ttsphere.errors import RunFailed
-from ttsphere.fv_reference.diffusion import DenseDiffusionSolver, diffuse
+from ttsphere.fv_reference.solver import DenseSolver
+from ttsphere.fv_reference.step import diffuse
 from ttsphere.parallel.mesh import make_mesh
 from ttsphere.scheme.conduction import heat_supplied
 from ttsphere.scheme.problem import Discretisation
 from ttsphere.sphere.grid import Grid
-from ttsphere.tt_solver.diffusion import TTDiffusionSolver, default_tolerance
+from ttsphere.tt_solver.diffusion import default_tolerance
 from ttsphere.tt_solver.policy import RankPolicy
+from ttsphere.tt_solver.solver import TTSolver
 
 # A cold start, so that no background hides an error in the heat; the source covers a cube corner.
 WARMING = cases.from_functions(
@@ -31,11 +33,7 @@ STEPS = 20
 def make(problem, n, tiles=1, devices=1, policy=None, dt=None, **options):
     grid, mesh = Grid(n, tiles), make_mesh(jax.devices()[:devices])
     setup = Discretisation(grid, dt or problem.stable_step(grid), mesh, **options)
-    return (
-        TTDiffusionSolver(problem, setup, policy)
-        if policy
-        else DenseDiffusionSolver(problem, setup)
-    )
+    return TTSolver(problem, setup, policy) if policy else DenseSolver(problem, setup)
 
 
 def faces(solver, state):

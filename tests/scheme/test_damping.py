@@ -15,24 +15,24 @@ from ttsphere.config.options import Config
 from ttsphere.equations.advection import Advection
 from ttsphere.equations.base import Planet
 from ttsphere.equations.shallow_water import ShallowWater
-from ttsphere.fv_reference.diffusion import DampedDenseSolver
+from ttsphere.fv_reference.solver import DenseSolver
 from ttsphere.parallel.mesh import make_mesh
 from ttsphere.scheme.damping import Damping
 from ttsphere.scheme.problem import Discretisation, Problem
 from ttsphere.simulation.plan import make_plan
 from ttsphere.sphere.grid import Grid
-from ttsphere.tt_solver.damping import DampedTTSolver
 from ttsphere.tt_solver.policy import RankPolicy
+from ttsphere.tt_solver.solver import TTSolver
 
 RADIUS, N, STEPS = Planet().radius, 24, 30
 STRONG = Damping(viscosity=5e6, hyperdiffusion=2e17)
 
 
 def make(problem, damping, dt, tiles=1, devices=1, rank=None):
-    setup = Discretisation(Grid(N, tiles), dt, make_mesh(jax.devices()[:devices]))
+    setup = Discretisation(Grid(N, tiles), dt, make_mesh(jax.devices()[:devices]), damping=damping)
     if rank:
-        return DampedTTSolver(problem, setup, RankPolicy(1e-6, rank=rank), damping)
-    return DampedDenseSolver(problem, setup, damping)
+        return TTSolver(problem, setup, RankPolicy(1e-6, rank=rank))
+    return DenseSolver(problem, setup)
 
 
 def faces(solver, state):
@@ -95,8 +95,7 @@ def test_tiled_tt_at_full_rank_is_the_dense_scheme():
 
 def test_tracers_are_damped_with_the_height_unless_there_is_a_bed():
     def strengths(equation):
-        layout = make(Problem(equation, None), STRONG, 1.0).layout
-        return np.asarray(STRONG.tables(layout, None).strengths)[0, 0]
+        return STRONG.strengths(equation, 1.0)[0]
 
     flat = ShallowWater(1.0, tracers=(("dye", 1.0),))
     assert len(set(strengths(flat))) == 1

@@ -5,13 +5,11 @@ import numpy as np
 import pytest
 
 from ttsphere import cases
-from ttsphere.fv_reference.diffusion import DampedDenseSolver
 from ttsphere.scheme.damping import Damping
 from ttsphere.scheme.tiled import tile_fields
 from ttsphere.sphere.grid import Grid
 from ttsphere.tt_solver import policy, start
-from ttsphere.tt_solver.damping import DampedTTSolver
-from ttsphere.tt_solver.policy import RankPolicy, fills_tile, whole_from
+from ttsphere.tt_solver.policy import fills_tile, whole_from
 
 
 def formed(solver):
@@ -43,8 +41,8 @@ def test_at_full_rank_a_damped_run_on_sharded_tiles_is_the_dense_one(solvers, mo
     case, damping = "williamson5" if tuned else "cosine-bell", Damping(viscosity=5e5)
     layout = {"tiles": 2, "devices": 3, "tuned": tuned}
     pair = [
-        DampedTTSolver(*solvers.setup(case, 16, **layout), RankPolicy(1e-6, rank=8), damping),
-        DampedDenseSolver(*solvers.setup(case, 16), damping),
+        solvers.tt(case, 16, tol=1e-6, rank=8, damping=damping, **layout),
+        solvers.dense(case, 16, damping=damping),
     ]
     compressed, dense = (solvers.fields(one, one.advance(one.start(), 10)) for one in pair)
     assert formed(pair[0])

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from ttsphere.equations.runge_kutta import STAGES
+from ttsphere.equations.runge_kutta import SSP_RK3
 from ttsphere.fv_reference import solver as dense
 from ttsphere.models import costs
 from ttsphere.models.work import Work, dense_work, tt_work
@@ -31,9 +31,9 @@ ROUNDS = 4
 def _seconds(backend: str, work: Work, gpus: int) -> float:
     exchange = ROUNDS * ASSUMED["link_latency"] + 8 * work.strips / gpus / ASSUMED["link_bandwidth"]
     if prices := costs.reference_prices("gpu"):
-        return prices[backend].seconds(work, gpus) + len(STAGES) * exchange
+        return prices[backend].seconds(work, gpus) + len(SSP_RK3) * exchange
     limit = max(work.flops / ASSUMED["peak_flops"], 8 * work.traffic / ASSUMED["bandwidth"])
-    return limit / gpus + len(STAGES) * exchange
+    return limit / gpus + len(SSP_RK3) * exchange
 
 
 def project(problem: Problem, stencil: Stencil, rank: int) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from ttsphere.scheme.layout import Layout
 from ttsphere.tt import fibres
 from ttsphere.tt.factors import Factors
 from ttsphere.tt.linalg import JaxLinalg
+from ttsphere.tt_solver import lines
 from ttsphere.tt_solver import step as compressed
 
 Cells = tuple[jax.Array, jax.Array, jax.Array]  # tiles, rows and columns
@@ -33,7 +34,7 @@ class Dense(Backend):
         return state._replace(fields=fields)
 
     def with_fixed(self, layout: Layout, tables: dense.DenseTables, fields: jax.Array) -> Any:
-        return tables._replace(fixed=(dense.with_halo(layout, fields, tables.ghost_weights),))
+        return tables._replace(fixed=(dense.with_halo(layout, fields, tables.flow.ghost_weights),))
 
     def step(self, layout: Layout, tables: Any, state: Any, picks: None) -> tuple[Any, None]:
         return dense.step(layout, tables, state), None
@@ -67,7 +68,8 @@ class Compressed(Backend):
     def with_fixed(self, layout: Layout, tables: compressed.TTTables, fields: jax.Array) -> Any:
         rank = max(tables.fixed[0].factors.core.shape[-1], self.own_start.core.shape[-1])
         factors = compress(fields, rank, tables.ballast)
-        return tables._replace(fixed=(compressed.with_halo(layout, factors, tables.ghost_weights),))
+        train = lines.with_halo(layout, factors, tables.flow.ghost_weights)
+        return tables._replace(fixed=(train,))
 
     def step(self, layout: Layout, tables: Any, state: Any, picks: jax.Array | None) -> tuple:
         state = compressed.resample(layout, state) if picks is None else state._replace(picks=picks)

@@ -13,19 +13,17 @@ import numpy as np
 from ttsphere.config.file import Source, load_config
 from ttsphere.differentiable import checks
 from ttsphere.differentiable.backends import Compressed, Dense
-from ttsphere.differentiable.fences import FencedStencil
+from ttsphere.differentiable.fences import fenced
 from ttsphere.differentiable.rollout import Blocks, cut, roll_out
 from ttsphere.equations import named
 from ttsphere.equations.forced import with_tendency
 from ttsphere.equations.named import Moving, Named, Place
 from ttsphere.equations.shallow_water import ShallowWater
 from ttsphere.errors import InputError
-from ttsphere.fv_reference.solver import DenseSolver
 from ttsphere.scheme.problem import Problem
 from ttsphere.scheme.stencil import Stencil
 from ttsphere.simulation.plan import make_plan
 from ttsphere.sphere.grid import FACES, Grid, to_lon_lat
-from ttsphere.tt_solver.solver import TTSolver
 
 # At the solver's own floor, of 1e-9, the weakest modes trade places at the slightest nudge, and the
 # exact derivative is then mostly noise. docs/gradients.md has the measurements.
@@ -70,8 +68,8 @@ class Simulator:
             raise InputError(f"floor is {floor!r}; give a number from 0 to 1, such as {FLOOR}")
         plan = make_plan("run", settings, problem)
         solver: Any = plan.model.solver(settings.backend, plan.config, plan.mesh)
-        if type(solver) not in (DenseSolver, TTSolver):
-            raise InputError("a Simulator runs undamped advection or shallow water on the sphere")
+        if not isinstance(getattr(getattr(solver, "problem", None), "equation", None), Moving):
+            raise InputError("a Simulator runs advection or shallow water on the sphere")
         if solver.discretisation.precision != "float64":
             raise InputError("a Simulator computes in float64; leave out precision")
         if settings.degree:
@@ -259,8 +257,8 @@ class Simulator:
             equation = with_tendency(equation, lambda *cell: tendency(*cell, *extra))
         base = self._backend.solver.layout
         on_cpu = base.discretisation.mesh.local_devices[0].platform == "cpu"
-        kind = FencedStencil if on_cpu else Stencil
-        layout = replace(base, stencil=kind.on(self._grid, equation, base.stencil.reconstruction))
+        stencil = Stencil.on(self._grid, equation, base.stencil.reconstruction)
+        layout = replace(base, stencil=replace(stencil, fence=fenced) if on_cpu else stencil)
         if fixed is not None:
             tables = backend.with_fixed(layout, tables, fixed)
         if variables is None:

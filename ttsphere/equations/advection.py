@@ -5,7 +5,7 @@ import math
 from dataclasses import dataclass
 from typing import Protocol
 
-from ttsphere.equations.base import Cell, Edge, Planet, Value, Values, dot
+from ttsphere.equations.base import Cell, Edge, Forcing, Planet, Value, Values, dot
 
 # No stable run takes a scalar this far beyond its typical peak.
 RUNAWAY = 1e4
@@ -57,6 +57,7 @@ class Advection:
     speed: float  # the largest wind at any time, in m/s
     stream: Stream | None = None
     planet: Planet = Planet()
+    forcing: Forcing | None = None
 
     @property
     def variables(self) -> int:

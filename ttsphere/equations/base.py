@@ -4,7 +4,7 @@ Equations work on the unit sphere in scaled variables. Their pointwise functions
 arithmetic only, so that the same code runs on JAX arrays and compiles into the CPU kernels.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -17,6 +17,14 @@ class Planet:
     radius: float = 6.37122e6  # m
     gravity: float = 9.80616  # m/s^2
     rotation: float = 7.292e-5  # rad/s
+
+
+@dataclass(frozen=True, eq=False)
+class Forcing:
+    """Equal only to itself: a function that reads a global must not find an old kernel."""
+
+    function: Callable[..., Any]  # a `forced.Tendency`
+    changes: frozenset[str]  # the names of the fields that it gives rates for
 
 
 class Edge(NamedTuple):
@@ -55,6 +63,9 @@ class Equation(Protocol):
 
     @property
     def planet(self) -> Planet: ...
+
+    @property
+    def forcing(self) -> Forcing | None: ...
 
     @property
     def variables(self) -> int:

@@ -13,7 +13,7 @@ from typing import Literal
 
 import jax.numpy as jnp
 
-from ttsphere.equations.base import Cell, Edge, Planet, Value, Values, cross, dot
+from ttsphere.equations.base import Cell, Edge, Forcing, Planet, Value, Values, cross, dot
 
 # Radial momentum is unphysical, and is damped at this rate per time step.
 RADIAL_DAMPING = 0.5
@@ -29,6 +29,7 @@ class ShallowWater:
     has_bed: bool = False
     axis: tuple[float, float, float] = (0.0, 0.0, 1.0)  # of the planet's rotation
     tracers: tuple[tuple[str, float], ...] = ()  # each one's name and typical largest mixing ratio
+    forcing: Forcing | None = None
 
     @property
     def carrier(self) -> int:

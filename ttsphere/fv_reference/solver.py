@@ -3,18 +3,20 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import Any
 
 import jax
 import numpy as np
 
 from ttsphere.equations.base import Equation
+from ttsphere.equations.diffusion import Diffusion
+from ttsphere.fv_reference import diffusion
 from ttsphere.fv_reference.step import DenseState, DenseTables, step, with_halo
 from ttsphere.parallel.mesh import gather
-from ttsphere.scheme import metric
 from ttsphere.scheme.health import check_start, is_faulty
+from ttsphere.scheme.step import flow_tables
 from ttsphere.scheme.stepping import ShardedSolver
 from ttsphere.scheme.tiled import sample_face, tile_fields
-from ttsphere.sphere.ghosts import ghost_weights
 from ttsphere.sphere.grid import Grid
 
 # The start is evaluated this many cells at a time, to bound its temporary arrays.
@@ -64,19 +66,20 @@ class DenseSolver(ShardedSolver[DenseState]):
         return result
 
     @cached_property
-    def tables(self) -> DenseTables:
-        setup, equation = self.discretisation, self.problem.equation
-        weights = ghost_weights(setup.grid, setup.reconstruction.reach)
+    def tables(self) -> Any:
+        setup, equation, layout = self.discretisation, self.problem.equation, self.layout
+        fixed = None
+        if len(equation.scales) > equation.variables:
+            fixed = self._evaluate(slice(equation.variables, None))
         with jax.enable_x64(True):
-            tables = self.layout.place(
-                DenseTables(metric.tables(setup.grid), weights, (), setup.dt / setup.substeps)
-            )
-            if len(equation.scales) == equation.variables:
-                return tables
-            fixed = self.layout.place(self._evaluate(slice(equation.variables, None)))
-            arguments = fixed, tables.ghost_weights
-            group = self._call("fixed", partial(with_halo, self.layout), arguments, (fixed, fixed))
-            return tables._replace(fixed=(group,))
+            if isinstance(equation, Diffusion):
+                return layout.place(diffusion.tables(layout, equation.rate, fixed))
+            flow, fixed = layout.place((flow_tables(layout, setup.dt / setup.substeps), fixed))
+            if fixed is None:
+                return DenseTables(flow, ())
+            arguments = fixed, flow.ghost_weights
+            group = self._call("fixed", partial(with_halo, layout), arguments, (fixed, fixed))
+            return DenseTables(flow, (group,))
 
     def start(self) -> DenseState:
         check_start(self.problem, self.discretisation.grid)
@@ -95,7 +98,8 @@ class DenseSolver(ShardedSolver[DenseState]):
         )
 
     def _step(self, tables: DenseTables, state: DenseState, in_place: bool) -> DenseState:
-        return step(self.layout, tables, state, in_place)
+        stepper = diffusion.step if isinstance(self.problem.equation, Diffusion) else step
+        return stepper(self.layout, tables, state, in_place)
 
     def _attempt(self, state: DenseState, steps: int) -> tuple[DenseState, bool]:
         def run(tables: DenseTables, state: DenseState, steps: jax.Array) -> tuple:

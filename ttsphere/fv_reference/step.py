@@ -1,18 +1,21 @@
 """One dense time step, as a pure function on a device's tiles."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 
-from ttsphere.equations.base import Value
-from ttsphere.equations.runge_kutta import STAGES, Stage, ssp_rk3
+from ttsphere.equations.runge_kutta import Stage
 from ttsphere.fv_reference.kernel import advance_tiles
+from ttsphere.scheme.laplacian import LINES, Geometry, border_gain
+from ttsphere.scheme.laplacian_lines import diffuse_lines
 from ttsphere.scheme.layout import Layout
 from ttsphere.scheme.patch import advance_patch
 from ttsphere.scheme.stencil import Stencil
+from ttsphere.scheme.step import FlowTables, take_step
 
 Group = tuple[jax.Array, jax.Array]  # some fields, (tile, field, row, column), and their halo
 
@@ -23,10 +26,8 @@ class DenseState(NamedTuple):
 
 
 class DenseTables(NamedTuple):
-    metric: Value
-    ghost_weights: Value
+    flow: FlowTables
     fixed: tuple[Group, ...]  # empty if the equation has no fixed fields
-    dt: Value
 
 
 @jax.named_scope("halo")
@@ -58,19 +59,44 @@ def _plain_stage(
     return each_tile(lines, halo[:, 2:], start, metric[:, 0], metric[:, 1])
 
 
+def diffuse(layout: Layout, tables: Geometry, fields: jax.Array, strength: jax.Array) -> jax.Array:
+    """q + strength * Laplacian(q) on the unit sphere, for fields (tile, field, row, column)."""
+    sides = border_gain(layout, tables, edge_strips(fields, LINES))
+    rows = jnp.broadcast_to(jnp.arange(fields.shape[2]), fields.shape[::2])
+    strength = jnp.broadcast_to(strength, fields.shape[:2])
+    return diffuse_lines(layout, tables, fields, rows, 0, sides, strength)
+
+
+@dataclass(frozen=True)
+class Whole:
+    """The form in which a state is its own values, in every cell."""
+
+    layout: Layout
+    tables: DenseTables
+    step: jax.Array
+    in_place: bool  # lets the kernels reuse the start's memory, which saves a copy inside a loop
+
+    def values(self, state: jax.Array) -> jax.Array:
+        return state
+
+    def staged(self, state: jax.Array, base: jax.Array, stage: Stage) -> jax.Array:
+        layout, stencil, flow = self.layout, self.layout.stencil, self.tables.flow
+        groups = [with_halo(layout, state, flow.ghost_weights), *self.tables.fixed]
+        arguments = stencil, groups, base, flow.metric, stencil.scalars(stage, self.step, flow.dt)
+        if not layout.threads:
+            return _plain_stage(*arguments)
+        last = self.in_place and stage is stencil.table[-1]
+        return advance_tiles(*arguments, threads=layout.threads, overwrite_start=last)
+
+    def diffused(self, state: jax.Array, strength: jax.Array) -> jax.Array:
+        return diffuse(self.layout, self.tables.flow.laplacian, state, strength)
+
+    def made(self, state: jax.Array, values: jax.Array) -> jax.Array:
+        return values
+
+
 def step(
     layout: Layout, tables: DenseTables, state: DenseState, in_place: bool = False
 ) -> DenseState:
-    """`in_place` lets the kernels reuse the state's memory, which saves a copy inside a loop."""
-    stencil = layout.stencil
-
-    def advance(current: jax.Array, stage: Stage) -> jax.Array:
-        groups = [with_halo(layout, current, tables.ghost_weights), *tables.fixed]
-        scalars = stencil.scalars(stage, state.step, tables.dt)
-        arguments = stencil, groups, state.fields, tables.metric, scalars
-        if not layout.threads:
-            return _plain_stage(*arguments)
-        last = in_place and stage is STAGES[-1]
-        return advance_tiles(*arguments, threads=layout.threads, overwrite_start=last)
-
-    return DenseState(ssp_rk3(advance, state.fields, loop=not layout.threads), state.step + 1)
+    form = Whole(layout, tables, state.step, in_place)
+    return DenseState(take_step(layout, tables.flow, form, state.fields), state.step + 1)

@@ -4,13 +4,9 @@ from collections.abc import Sequence
 
 from ttsphere.config.options import Config
 from ttsphere.errors import InputError
-from ttsphere.fv_reference.diffusion import DampedDenseSolver
 from ttsphere.models.sphere_model import SphereModel
-from ttsphere.scheme.damping import Damping, momentum_only
-from ttsphere.scheme.problem import Discretisation, Problem
-from ttsphere.scheme.solver import Solver
-from ttsphere.tt_solver.damping import DampedTTSolver
-from ttsphere.tt_solver.policy import RankPolicy
+from ttsphere.scheme.damping import momentum_only
+from ttsphere.scheme.problem import Problem
 
 
 class DampedModel(SphereModel):
@@ -20,7 +16,6 @@ class DampedModel(SphereModel):
         if config.degree:
             raise InputError("--degree does not work with damping; drop one of the two")
         super().__init__(config, problem, name, days, notes)
-        self.damping = Damping(config.viscosity, config.hyperdiffusion)
         flow, both = super().stable_step(), self.stable_step()
         if both < flow:
             self.notes.append(
@@ -36,9 +31,3 @@ class DampedModel(SphereModel):
         if not step > 0:
             raise InputError("the damping is too strong for any time step; weaken it")
         return step
-
-    def _dense_solver(self, discretisation: Discretisation) -> Solver:
-        return DampedDenseSolver(self.problem, discretisation, self.damping)
-
-    def _tt_solver(self, discretisation: Discretisation, policy: RankPolicy) -> Solver:
-        return DampedTTSolver(self.problem, discretisation, policy, self.damping)

@@ -6,15 +6,14 @@ from jax.sharding import Mesh
 
 from ttsphere.config.options import Config, flag
 from ttsphere.errors import InputError
-from ttsphere.fv_reference.diffusion import DenseDiffusionSolver
 from ttsphere.models.model import Measurement
 from ttsphere.models.sphere_model import SphereModel
 from ttsphere.output.layout import Band
 from ttsphere.scheme.conduction import heat_supplied
-from ttsphere.scheme.problem import Discretisation, Problem
-from ttsphere.scheme.solver import Snapshot, Solver
-from ttsphere.tt_solver.diffusion import TTDiffusionSolver, default_tolerance
-from ttsphere.tt_solver.policy import SMALLEST_DEFAULT, RankPolicy
+from ttsphere.scheme.problem import Problem
+from ttsphere.scheme.solver import Snapshot
+from ttsphere.tt_solver.diffusion import default_tolerance
+from ttsphere.tt_solver.policy import SMALLEST_DEFAULT
 
 FLOW_OPTIONS = ("reconstruction", "limiter", "flux", "viscosity", "hyperdiffusion")
 
@@ -35,12 +34,6 @@ class DiffusionModel(SphereModel):
     def default_tolerance(self, dt: float, mesh: Mesh) -> float:
         floor = SMALLEST_DEFAULT["float32"] if self.config.precision == "float32" else 0.0
         return max(default_tolerance(self.grid), floor)
-
-    def _dense_solver(self, discretisation: Discretisation) -> Solver:
-        return DenseDiffusionSolver(self.problem, discretisation)
-
-    def _tt_solver(self, discretisation: Discretisation, policy: RankPolicy) -> Solver:
-        return TTDiffusionSolver(self.problem, discretisation, policy)
 
     def measure(
         self, snapshot: Snapshot, seconds: float, write: Callable[[Band], None] | None, errors: bool

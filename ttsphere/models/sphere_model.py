@@ -19,6 +19,7 @@ from ttsphere.models.model import Measurement
 from ttsphere.output import sphere_layouts
 from ttsphere.output.cores import Cores
 from ttsphere.output.layout import Band, Layout
+from ttsphere.scheme.damping import Damping
 from ttsphere.scheme.problem import Discretisation, Problem, step_share
 from ttsphere.scheme.solver import Snapshot, Solver
 from ttsphere.sphere.bands import row_bands
@@ -43,6 +44,7 @@ class SphereModel:
         self.notes = list(notes)
         self.grid = Grid(config.n, config.tiles_per_edge)
         self.reconstruction = Reconstruction(config.reconstruction, config.limiter)
+        self.damping = Damping(config.viscosity, config.hyperdiffusion)
         self.radius = problem.equation.planet.radius
         self.quantities = quantities_of(problem.equation)
         self.dense_values = problem.equation.variables * FACES * config.n**2
@@ -89,21 +91,15 @@ class SphereModel:
         assert config.dt is not None
         discretisation = self._discretisation(config.dt, mesh)
         if backend == "dense":
-            return self._dense_solver(discretisation)
+            return dense.DenseSolver(self.problem, discretisation)
         policy = RankPolicy(float(config.tol), config.max_rank, config.rank)
-        return self._tt_solver(discretisation, policy)
-
-    def _dense_solver(self, discretisation: Discretisation) -> Solver:
-        return dense.DenseSolver(self.problem, discretisation)
-
-    def _tt_solver(self, discretisation: Discretisation, policy: RankPolicy) -> Solver:
         return compressed.TTSolver(self.problem, discretisation, policy)
 
     def _discretisation(self, dt: float, mesh: Mesh) -> Discretisation:
         config = self.config
         tuned = config.kernels == "tuned"
         substeps = math.ceil(dt / self._dense_step()) if config.degree else 1
-        options = tuned, config.precision, config.degree, substeps
+        options = tuned, config.precision, config.degree, substeps, self.damping
         return Discretisation(self.grid, dt, mesh, self.reconstruction, *options)
 
     def measure(

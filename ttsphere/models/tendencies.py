@@ -1,6 +1,7 @@
 """Adding a user's tendency to a model, and deciding whether the tuned kernels can hold it."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,7 @@ import jax
 import numpy as np
 
 from ttsphere.config.options import Config
-from ttsphere.equations.forced import Forced, Tendency, operations, with_tendency
+from ttsphere.equations.forced import Tendency, added, is_source, operations, with_tendency
 from ttsphere.errors import InputError
 from ttsphere.native.builder import Array, Code, Int
 from ttsphere.native.kernel import launch
@@ -31,7 +32,7 @@ def add_tendency(model: Any, tendency: Tendency, config: Config, uses_tt: bool) 
         model.notes.append(
             f"the run uses plain JAX, which on CPUs is several times slower: {obstacle}"
         )
-    if equation.forcing.is_source:
+    if is_source(equation):
         model.notes.append(
             "the tendency is a source, so the summary gives mass_change and no mass_drift"
             + "; TT sees a source only on the rows and columns that it samples" * uses_tt
@@ -44,20 +45,19 @@ def _equation_of(model: Any) -> Any:
 
 
 def has_source(model: Any) -> bool:
-    equation = _equation_of(model)
-    return isinstance(equation, Forced) and equation.forcing.is_source
+    return is_source(_equation_of(model))
 
 
 def tendency_fingerprint(model: Any) -> list[float]:
     """Numbers that change if the tendency's effect on the start does. Empty without one."""
     equation = _equation_of(model)
-    if not isinstance(equation, Forced):
+    if not getattr(equation, "forcing", None):
         return []
     points = Grid(16).all_points().reshape(3, -1)
     fields = model.problem.initial(points) / np.array(model.problem.equation.scales)[:, None]
     with jax.enable_x64(True):
-        added = jax.jit(equation.added)
-        rates = np.array([added(list(fields), list(points), time) for time in PROBE_TIMES])
+        compiled = jax.jit(partial(added, equation))
+        rates = np.array([compiled(list(fields), list(points), time) for time in PROBE_TIMES])
     return np.nan_to_num(rates @ np.cos(np.arange(points.shape[1]))).ravel().tolist()
 
 
@@ -76,7 +76,9 @@ def _obstacle(equation: Any) -> str | None:
     """Why the CPU kernels cannot hold the tendency, if they cannot."""
     one = jax.ShapeDtypeStruct((), np.float64)
     count = len(equation.scales)
-    for operation in operations(jax.make_jaxpr(equation.added)([one] * count, [one] * 3, one)):
+    for operation in operations(
+        jax.make_jaxpr(partial(added, equation))([one] * count, [one] * 3, one)
+    ):
         if operation.primitive.name in ("scan", "while"):
             return "the CPU kernels cannot compile a loop"
         has_array = any(atom.aval.shape for atom in [*operation.invars, *operation.outvars])
@@ -85,7 +87,7 @@ def _obstacle(equation: Any) -> str | None:
 
     def write(code: Code, item: Int, memory: Array, given: Array, out: Array) -> None:
         value = given[0].splat()
-        pointwise(code, equation.added, [value] * count, [value] * 3, value)
+        pointwise(code, partial(added, equation), [value] * count, [value] * 3, value)
 
     def trial(given: jax.Array) -> Any:
         return launch(write, [given], [one], key=equation, items=1, threads=1)

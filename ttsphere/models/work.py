@@ -9,7 +9,7 @@ import numpy as np
 from jax.interpreters.partial_eval import dce_jaxpr
 
 from ttsphere.equations.base import Side
-from ttsphere.equations.runge_kutta import STAGES
+from ttsphere.equations.runge_kutta import SSP_RK3
 from ttsphere.scheme.metric import ENTRIES, unpack
 from ttsphere.scheme.stencil import Stencil
 from ttsphere.sphere.grid import Grid
@@ -51,7 +51,7 @@ def count_flops(function: Any, *arguments: Any) -> int:
 @cache
 def pointwise_flops(stencil: Stencil) -> tuple[int, int]:
     """At one edge and at one cell, in one stage."""
-    scalars = [1.0] * len(jax.eval_shape(lambda: stencil.scalars(STAGES[0], 0, 1.0)))
+    scalars = [1.0] * len(jax.eval_shape(lambda: stencil.scalars(SSP_RK3[0], 0, 1.0)))
     axis, fields = unpack([1.0] * ENTRIES), [1.0] * stencil.fields
     fluxes = [1.0] * stencil.edge_outputs(len(scalars))
     side, start = Side(fluxes, fluxes, axis.normal, axis.normal), [1.0] * stencil.equation.variables
@@ -67,7 +67,7 @@ def _strips(stencil: Stencil, grid: Grid) -> int:
 
 def dense_work(stencil: Stencil, grid: Grid) -> Work:
     edge, cell = pointwise_flops(stencil)
-    stages, cells = len(STAGES), grid.tile_count * grid.tile_size**2
+    stages, cells = len(SSP_RK3), grid.tile_count * grid.tile_size**2
     # A stage reads the last one and the start, and writes. In the first, those two are the same.
     passes = stages * stencil.fields + (2 * stages - 1) * stencil.equation.variables
     return Work(stages * cells * (2 * edge + cell), 0, 0, _strips(stencil, grid), cells * passes)
@@ -90,7 +90,7 @@ def _filled_work(stencil: Stencil, grid: Grid, rank: int, fixed_modes: int) -> W
 def tt_work(stencil: Stencil, grid: Grid, rank: int, fixed_rank: int | None = None) -> Work:
     """`fixed_rank` is that of the bed or the given wind; by default, the same as the state's."""
     edge, cell = pointwise_flops(stencil)
-    size, stages, variables = grid.tile_size, len(STAGES), stencil.equation.variables
+    size, stages, variables = grid.tile_size, len(SSP_RK3), stencil.equation.variables
     rank, lines = min(rank, size), 2 * stencil.halo + 1
     fixed_modes = (stencil.fields - variables) * (fixed_rank or rank)
     if rank >= whole_from(size):

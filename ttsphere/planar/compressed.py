@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from ttsphere import tt
-from ttsphere.equations.runge_kutta import STAGES, Stage, ssp_rk3
+from ttsphere.equations.runge_kutta import SSP_RK3, Stage, ssp_rk3
 from ttsphere.errors import InputError, RunFailed
 from ttsphere.planar.linear import LinearTendency
 from ttsphere.planar.sampled import SampledTendency
@@ -113,7 +113,7 @@ class TTSolver:
         atol = 0.5 * max(self.tol * self.setup.n, ROUND_OFF * start.norm())
 
         def advance(current: tt.TensorTrain, stage: Stage) -> tt.TensorTrain:
-            seed = len(STAGES) * step + STAGES.index(stage)
+            seed = len(SSP_RK3) * step + SSP_RK3.index(stage)
             try:
                 rates = self.tendency(current, now + stage.time * dt, atol / dt, seed)
             except InputError:  # a flux is NaN, because a depth is not positive

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ttsphere.equations.runge_kutta import STAGES, Stage, ssp_rk3
+from ttsphere.equations.runge_kutta import SSP_RK3, Stage, ssp_rk3
 from ttsphere.native.kernel import cores
 from ttsphere.planar import kernel, linear_kernel
 from ttsphere.planar.kernel import MARGIN, padded_width
@@ -100,12 +100,12 @@ class DenseSolver:
         setup, start = self.setup, state.patch
         now, dt = setup.clock(state.step, jnp)
         # Each stage fills its ghost cells for the time at which the next one reads them.
-        ends = [*(stage.time for stage in STAGES[1:]), 1.0]
+        ends = [*(stage.time for stage in SSP_RK3[1:]), 1.0]
         outsides = [self._outside(now + end * dt) for end in ends]
 
         def advance(current: jax.Array, stage: Stage) -> jax.Array:
             scalars = jnp.array([stage.weight, dt])
-            source, outside = self._source(now + stage.time * dt), outsides[STAGES.index(stage)]
+            source, outside = self._source(now + stage.time * dt), outsides[SSP_RK3.index(stage)]
             if not setup.tuned:
                 return self._plain_stage(current, start, scalars, source, outside)
             patch = kernel.stage(setup.scheme, current, start, scalars, source, self._threads)

@@ -9,7 +9,7 @@ from typing import Any
 
 import jax
 
-from ttsphere.equations.runge_kutta import STAGES, Stage, ssp_rk3
+from ttsphere.equations.runge_kutta import SSP_RK3, Stage, ssp_rk3
 from ttsphere.native.builder import LANES, Array, Code, Int
 from ttsphere.native.kernel import launch
 from ttsphere.native.tracing import pointwise
@@ -28,7 +28,7 @@ def step(
     """
     n, halo = scheme.n, scheme.reach + 1
     shifts, depth = range(-halo, halo + 1), 2 * halo + 1
-    ring_shape = len(STAGES) - 1, depth, VARIABLES, padded_width(n)
+    ring_shape = len(SSP_RK3) - 1, depth, VARIABLES, padded_width(n)
     height = -(-n // threads)
 
     def write(
@@ -49,19 +49,19 @@ def step(
 
             window, old = [current(row + shift) for shift in shifts], start(row)
             # Memory is fetched in the background, a share in each stage.
-            coming = start(row + halo * (1 + STAGES.index(stage)) + 1)[STAGES.index(stage)]
-            going = patch_row(rest[-1], row + halo * (STAGES.index(stage) - 2) + 1)
+            coming = start(row + halo * (1 + SSP_RK3.index(stage)) + 1)[SSP_RK3.index(stage)]
+            going = patch_row(rest[-1], row + halo * (SSP_RK3.index(stage) - 2) + 1)
             with code.loop(0, n, LANES) as cell:
                 coming[cell].prefetch()
-                going[STAGES.index(stage), cell].prefetch(write=True)
+                going[SSP_RK3.index(stage), cell].prefetch(write=True)
                 across = [load(line, cell) for line in window]
                 along = [load(window[halo], cell + shift) for shift in shifts]
                 store(out, cell, pointwise(code, cell_update, [across, along], load(old, cell), dt))
 
         def advance(current: Rows, stage: Stage) -> Rows:
-            number = STAGES.index(stage)
-            row, spare = newest - number * halo, (len(STAGES) - 1 - number) * halo
-            if stage == STAGES[-1]:
+            number = SSP_RK3.index(stage)
+            row, spare = newest - number * halo, (len(SSP_RK3) - 1 - number) * halo
+            if stage == SSP_RK3[-1]:
                 with code.when(row >= top):
                     update(current, row, stage, patch_row(rest[-1], row))
                 return current

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from ttsphere.scheme.laplacian import FASTEST_DECAY
+from ttsphere.scheme.damping import FASTEST_DECAY
 from ttsphere.scheme.problem import Problem
 from ttsphere.sphere.grid import Grid
 
@@ -15,7 +15,7 @@ DECAY_PER_STEP = 2.16
 class DiffusionProblem(Problem):
     equation: Any  # a Diffusion, which has the scales and faults of an Equation but no edge flux
 
-    def stable_step(self, grid: Grid) -> float:
+    def stable_step(self, grid: Grid, stretch: float = 1.0) -> float:
         return DECAY_PER_STEP / FASTEST_DECAY * grid.spacing**2 / self.equation.rate
 
 

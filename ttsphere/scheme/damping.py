@@ -7,16 +7,15 @@ comes first, and what lies between the passes is as easy to compress as the stat
 
 import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
 from ttsphere.equations.base import Equation
 from ttsphere.equations.shallow_water import ShallowWater
-from ttsphere.scheme.laplacian import FASTEST_DECAY, Geometry, geometry
-from ttsphere.scheme.layout import Layout
 from ttsphere.sphere.grid import Grid
+
+# No mode of the Laplacian decays faster than this, over the spacing squared.
+FASTEST_DECAY = 12.0
 
 
 def momentum_only(equation: Equation) -> bool:
@@ -24,20 +23,13 @@ def momentum_only(equation: Equation) -> bool:
     return isinstance(equation, ShallowWater) and equation.has_bed and bool(equation.tracers)
 
 
-class DampedTables(NamedTuple):
-    flow: Any  # the undamped solver's tables
-    geometry: Geometry
-    strengths: Any  # (tile, pass, variable)
-
-    @property
-    def fixed(self) -> Any:
-        return self.flow.fixed
-
-
 @dataclass(frozen=True)
 class Damping:
     viscosity: float = 0.0  # m^2/s
     hyperdiffusion: float = 0.0  # m^4/s
+
+    def __bool__(self) -> bool:
+        return bool(self.viscosity or self.hyperdiffusion)
 
     def stable_step(self, grid: Grid, radius: float) -> float:
         """The step that just removes the shortest wave: half of the limit of stability."""
@@ -50,13 +42,9 @@ class Damping:
         first = a / 2 + math.sqrt(a * a / 4 + b)
         return [first, -b / first] if b else [first]
 
-    def tables(self, layout: Layout, flow: Any) -> DampedTables:
-        """A solver's own tables, with what damping needs, on its devices."""
-        equation, setup = layout.stencil.equation, layout.discretisation
+    def strengths(self, equation: Equation, dt: float) -> np.ndarray:
+        """Of each pass on each variable."""
         damped = np.ones(equation.variables)
         if momentum_only(equation):
             damped[list(equation.conserved)] = 0
-        strengths = np.outer(self.passes(setup.dt, equation.planet.radius), damped)
-        by_tile = np.tile(strengths, (setup.grid.tile_count, 1, 1))
-        with jax.enable_x64(True):
-            return DampedTables(flow, *layout.place((geometry(setup.grid), by_tile)))
+        return np.outer(self.passes(dt, equation.planet.radius), damped)

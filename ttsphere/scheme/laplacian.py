@@ -24,8 +24,6 @@ from ttsphere.sphere.topology import SIDES, links
 
 # Lines read inside each side: enough for a one-sided difference of second order.
 LINES = 3
-# No mode decays faster than this, over the spacing squared.
-FASTEST_DECAY = 12.0
 
 
 class Line(NamedTuple):

@@ -11,6 +11,7 @@ from ttsphere.equations.advection import Advection
 from ttsphere.equations.base import Equation
 from ttsphere.equations.reconstruction import Reconstruction
 from ttsphere.equations.shallow_water import ShallowWater
+from ttsphere.scheme.damping import Damping
 from ttsphere.sphere.grid import FACES, Grid
 
 # From unit vectors (3, ...) to fields in SI units (fields, ...), in NumPy.
@@ -32,11 +33,14 @@ class Problem:
         coarse = Grid(min(grid.n, SURVEY_SIZE))
         return np.stack([self.initial(coarse.points(face)) for face in range(FACES)], axis=1)
 
-    def stable_step(self, grid: Grid) -> float:
-        """A stable time step in seconds. The narrowest cell is 1/sqrt(2) of the widest."""
+    def stable_step(self, grid: Grid, stretch: float = 1.0) -> float:
+        """A stable time step in seconds. The narrowest cell is 1/sqrt(2) of the widest.
+
+        `stretch` lengthens the limit that the shortest waves set, for a state that has none.
+        """
         fastest = float(np.max(self.equation.signal_speed(list(self.survey(grid)))))
         planet = self.equation.planet
-        step = COURANT * planet.radius * grid.spacing / np.sqrt(2) / fastest
+        step = stretch * COURANT * planet.radius * grid.spacing / np.sqrt(2) / fastest
         if isinstance(self.equation, ShallowWater) and planet.rotation:
             return min(step, 0.5 / abs(planet.rotation))  # inertial waves limit a shallow layer
         return step
@@ -62,3 +66,4 @@ class Discretisation:
     precision: Literal["float64", "float32"] = "float64"  # float32 runs in plain JAX
     degree: int | None = None  # TT only: its factors are polynomials of at most this degree
     substeps: int = 1  # dense only: it takes this many steps of its own in each dt
+    damping: Damping = Damping()

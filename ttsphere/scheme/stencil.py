@@ -1,24 +1,45 @@
 """One Runge-Kutta stage at one edge and one cell: what every path of both solvers computes."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 
+from ttsphere.equations import forced
 from ttsphere.equations.advection import Advection, Sharpened
 from ttsphere.equations.base import Cell, Equation, Side, Value, Values
 from ttsphere.equations.reconstruction import Reconstruction, curvature_term
-from ttsphere.equations.runge_kutta import Stage
+from ttsphere.equations.runge_kutta import SSP_RK3, Stage, Table
 from ttsphere.scheme.metric import ENTRIES, Axis, cell_geometry, edge_geometry, unpack
 from ttsphere.sphere.grid import FACES, Grid
+
+
+class Moment(NamedTuple):
+    """The numbers that are the same in every cell during one stage."""
+
+    weight: Value
+    kept: Value
+    dt: Value  # scaled
+    seconds: Value
+    coefficients: Values  # the equation's
+
+    @classmethod
+    def of(cls, scalars: Any) -> "Moment":
+        weight, kept, dt, seconds, *coefficients = scalars
+        return cls(weight, kept, dt, seconds, coefficients)
+
+    def after(self, base: Value, current: Value, rate: Value) -> Value:
+        return Stage(self.weight, 0.0, self.kept).applied(base, current, self.dt * rate)
 
 
 @dataclass(frozen=True)
 class Stencil:
     equation: Equation
     reconstruction: Reconstruction
+    fence: Callable[[Values], Values] = list  # what goes into and comes out of a flux passes it
 
     @classmethod
     def on(cls, grid: Grid, equation: Equation, reconstruction: Reconstruction) -> "Stencil":
@@ -45,11 +66,16 @@ class Stencil:
         """
         return self.reconstruction.reach > 1 and self.equation.variables > 1
 
+    @property
+    def table(self) -> Table:
+        return SSP_RK3
+
     def scalars(self, stage: Stage, step: Value, dt: Value) -> jax.Array:
-        """The stage's weight, the scaled time step and the equation's coefficients."""
+        """A `Moment`, flattened."""
+        seconds = (step + stage.time) * dt
         scaled = dt * (self.equation.speed / self.equation.planet.radius)
-        coefficients = self.equation.coefficients((step + stage.time) * dt)
-        return jnp.array([stage.weight, scaled, *coefficients], dtype=jnp.result_type(dt))
+        numbers = [stage.weight, stage.kept, scaled, seconds, *self.equation.coefficients(seconds)]
+        return jnp.array(numbers, dtype=jnp.result_type(dt))
 
     def edge_outputs(self, scalars: int) -> int:
         """How many values `at_edge` returns."""
@@ -71,7 +97,8 @@ class Stencil:
                 edge = edge._replace(correction=-term) if field == 0 else edge
             left.append(jnp.where(across.is_first > 0, cells[0], from_left))
             right.append(jnp.where(across.is_last > 0, cells[-1], from_right))
-        return self.equation.edge_flux(left, right, edge, scalars[2:])
+        fence, coefficients = self.fence, Moment.of(scalars).coefficients
+        return fence(self.equation.edge_flux(fence(left), fence(right), edge, coefficients))
 
     def at_cell(
         self,
@@ -82,10 +109,9 @@ class Stencil:
         scalars: Values,
     ) -> Values:
         """The variables after the stage."""
-        weight, dt, *coefficients = scalars
-        cell = Cell(*cell_geometry(*axes), sides)
-        rates = self.equation.tendency(fields, cell, coefficients, dt)
-        return [
-            first + weight * (now - first + dt * rate)
-            for first, now, rate in zip(start, fields, rates, strict=False)
-        ]
+        moment, cell = Moment.of(scalars), Cell(*cell_geometry(*axes), sides)
+        rates = self.equation.tendency(fields, cell, moment.coefficients, moment.dt)
+        if self.equation.forcing:
+            more = forced.added(self.equation, fields, cell.position, moment.seconds)
+            rates = [own + added for own, added in zip(rates, more, strict=True)]
+        return [moment.after(*one) for one in zip(start, fields, rates, strict=False)]

@@ -63,9 +63,10 @@ def sample(linalg: Linalg, factors: Factors, picks: jax.Array) -> jax.Array:
     return expand(linalg, coefficients(linalg, factors, picks).swapaxes(2, 3), factors.bases)
 
 
-def nearest_counts(picks: Any, size: int) -> jax.Array:
-    """How many of `size` indices are nearest to each pick. A tie counts half to each."""
-    padded = jnp.concatenate([-1 - picks[..., :1], picks, 2 * size - 1 - picks[..., -1:]], axis=-1)
+def nearest_counts(picks: Any, size: int) -> Any:
+    """How many of `size` indices are nearest to each pick, a tie counting half. NumPy or JAX."""
+    mirrored = [-1 - picks[..., :1], picks, 2 * size - 1 - picks[..., -1:]]
+    padded = picks.__array_namespace__().concat(mirrored, axis=-1)
     return (padded[..., 2:] - padded[..., :-2]) / 2
 
 

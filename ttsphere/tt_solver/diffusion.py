@@ -6,14 +6,13 @@ without ever being put together.
 """
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ttsphere.equations.runge_kutta import Stage, ssp_rk3
+from ttsphere.equations.runge_kutta import SSP_RK3, Stage, integrate
 from ttsphere.scheme.laplacian import LINES, Geometry, border_gain, geometry
 from ttsphere.scheme.layout import Layout
 from ttsphere.sphere.grid import Grid
@@ -21,9 +20,10 @@ from ttsphere.tt.contract import unbatched
 from ttsphere.tt.factors import Factors
 from ttsphere.tt.linalg import Linalg
 from ttsphere.tt_solver.laplacian import OFFSETS, OPERATOR_TOL, laplacian_terms
+from ttsphere.tt_solver.lines import edge_strips, linalg_for
+from ttsphere.tt_solver.policy import RankPolicy
 from ttsphere.tt_solver.snapshot import tile_sums
-from ttsphere.tt_solver.solver import TTSolver
-from ttsphere.tt_solver.step import TTState, edge_strips, linalg_for, spread_picks, with_mass
+from ttsphere.tt_solver.step import TTState, spread_picks, with_mass
 
 # Random directions that a rounding tries besides the old basis, to find what is new.
 PROBES = 4
@@ -82,12 +82,12 @@ def _round(
     return Factors(bases, values[:, None, :rank, None] * jnp.eye(rank, dtype=values.dtype))
 
 
-def step(layout: Layout, tables: DiffusionTables, state: TTState) -> TTState:
+def step(layout: Layout, tables: Any, state: TTState) -> TTState:
     linalg, (heating,), (rank, size) = linalg_for(layout), tables.fixed, state.bases.shape[-2:]
     start, source = _pair(linalg, state.factors), _pair(linalg, heating.factors)
 
-    def advance(current: tuple, stage: Stage) -> tuple:
-        (factors, mass), share = current, jnp.asarray(stage.weight, start.dtype)
+    def staged(current: tuple, base: tuple, stage: Stage) -> tuple:
+        (factors, mass), share = current, stage.weight
         now, gain = _pair(linalg, factors), share * tables.dt
         strips = edge_strips(linalg, factors, LINES)
         sides = border_gain(layout, tables.geometry, strips)[:, :, 0]
@@ -124,10 +124,11 @@ def step(layout: Layout, tables: DiffusionTables, state: TTState) -> TTState:
 
         guesses = jnp.concatenate([factors.bases[:, 1], tables.probes], axis=1)[:, :size]
         inflow = sides.sum(axis=(1, 2)) + heating.total
-        mass = state.mass + share * (mass - state.mass + tables.dt * inflow[:, None])
+        mass = stage.applied(state.mass, mass, tables.dt * inflow[:, None])
         return _round(linalg, project, guesses, rank), mass
 
-    factors, mass = ssp_rk3(advance, (state.factors, state.mass), loop=True)
+    first = state.factors, state.mass
+    factors, mass = integrate(SSP_RK3, staged, lambda _, new: new, first, first, loop=True)
     factors = with_mass(layout, tables.areas, factors, mass)
     return TTState(*factors, spread_picks(state), mass, state.step + 1)
 
@@ -141,26 +142,19 @@ def _border_areas(grid: Grid, tile: int) -> np.ndarray:
     )
 
 
-class TTDiffusionSolver(TTSolver):
-    def forms_tiles(self, state: TTState) -> bool:
-        return False
-
-    @cached_property
-    def tables(self) -> DiffusionTables:  # type: ignore[override]
-        grid, (heating,) = self.discretisation.grid, self._fixed
-        accuracy = 0.0 if self.policy.rank else OPERATOR_MARGIN * self.policy.tol
-        probes = np.random.RandomState(0).normal(size=(PROBES, self.size)) / np.sqrt(self.size)
-        tables = DiffusionTables(
-            operator=laplacian_terms(grid, min(max(accuracy, OPERATOR_TOL), LOOSEST_OPERATOR)),
-            geometry=geometry(grid),
-            border_areas=np.stack([_border_areas(grid, tile) for tile in range(grid.tile_count)]),
-            areas=self._areas,
-            probes=np.tile(probes, (grid.tile_count, 1, 1)),
-            fixed=(Heating(heating, tile_sums(heating, self._areas)[0]),),
-            dt=self.discretisation.dt * self.problem.equation.rate,  # type: ignore[attr-defined]
-        )
-        with jax.enable_x64(True):
-            return self.layout.place(tables)
-
-    def _step(self, tables: Any, state: TTState) -> TTState:
-        return step(self.layout, tables, state)
+def tables(
+    layout: Layout, rate: float, policy: RankPolicy, areas: np.ndarray, heating: Factors
+) -> DiffusionTables:
+    """On the host."""
+    grid = layout.discretisation.grid
+    accuracy = 0.0 if policy.rank else OPERATOR_MARGIN * policy.tol
+    probes = np.random.RandomState(0).normal(size=(PROBES, grid.tile_size))
+    return DiffusionTables(
+        operator=laplacian_terms(grid, min(max(accuracy, OPERATOR_TOL), LOOSEST_OPERATOR)),
+        geometry=geometry(grid),
+        border_areas=np.stack([_border_areas(grid, tile) for tile in range(grid.tile_count)]),
+        areas=areas,
+        probes=np.tile(probes / np.sqrt(grid.tile_size), (grid.tile_count, 1, 1)),
+        fixed=(Heating(heating, tile_sums(heating, areas)[0]),),
+        dt=layout.discretisation.dt * rate,
+    )

@@ -4,8 +4,6 @@ From a quarter of the tile's side, the sampled rows and columns would hold more 
 tile itself, and fitting to them would cost several times as much as projecting it.
 """
 
-from collections.abc import Callable
-
 import jax
 import jax.numpy as jnp
 
@@ -13,11 +11,11 @@ from ttsphere.fv_reference import step as dense
 from ttsphere.scheme.layout import Layout
 from ttsphere.tt.factors import Factors
 from ttsphere.tt.linalg import Linalg
+from ttsphere.tt_solver.lines import linalg_for
 from ttsphere.tt_solver.step import (
     TTState,
     TTTables,
     ballast_for,
-    linalg_for,
     spread_picks,
     with_mass,
 )
@@ -62,18 +60,12 @@ def _gained(layout: Layout, areas: jax.Array, before: jax.Array, after: jax.Arra
     return jnp.sum(by_term * areas[:, :1].mT, axis=(2, 3))
 
 
-def step(
-    layout: Layout,
-    tables: TTTables,
-    state: TTState,
-    then: Callable[[jax.Array], jax.Array] = lambda fields: fields,
-) -> TTState:
-    """A step at the state's own rank. `then` acts on the whole fields before they are rounded."""
+def step(layout: Layout, tables: TTTables, state: TTState) -> TTState:
+    """A step at the state's own rank."""
     linalg = linalg_for(layout)
     fixed = tuple((_whole(linalg, train.factors), train.halo) for train in tables.fixed)
-    flow = dense.DenseTables(tables.metric, tables.ghost_weights, fixed, tables.dt)
     start = dense.DenseState(_whole(linalg, state.factors), state.step)
-    fields = then(dense.step(layout, flow, start).fields)
+    fields = dense.step(layout, dense.DenseTables(tables.flow, fixed), start).fields
     factors = _rounded(linalg, fields, state.bases, ballast_for(tables.ballast, state.bases))
     mass = state.mass + _gained(layout, tables.areas, start.fields, fields)
     factors = with_mass(layout, tables.areas, factors, mass)

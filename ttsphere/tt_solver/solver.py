@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,19 +10,20 @@ import numpy as np
 import psutil
 
 from ttsphere.equations.base import Equation, Value
+from ttsphere.equations.diffusion import Diffusion
 from ttsphere.errors import RunFailed
 from ttsphere.parallel.mesh import AXIS, gather
-from ttsphere.scheme import metric
 from ttsphere.scheme.health import check_start, is_faulty
 from ttsphere.scheme.problem import Discretisation, Problem
+from ttsphere.scheme.step import flow_tables
 from ttsphere.scheme.stepping import ShardedSolver
-from ttsphere.sphere.ghosts import ghost_weights
 from ttsphere.sphere.grid import Grid
 from ttsphere.tt import TensorTrain, fibres
 from ttsphere.tt.factorise import single_threaded
 from ttsphere.tt.factors import Factors, tails
-from ttsphere.tt_solver import filled
+from ttsphere.tt_solver import diffusion, filled
 from ttsphere.tt_solver import step as stepping
+from ttsphere.tt_solver.lines import Fixed, linalg_for, with_halo
 from ttsphere.tt_solver.long_steps import unresolved
 from ttsphere.tt_solver.policy import (
     SHRINK_EVERY,
@@ -34,7 +35,7 @@ from ttsphere.tt_solver.policy import (
 )
 from ttsphere.tt_solver.snapshot import TTSnapshot, areas_on_core, tile_sums, tile_trains
 from ttsphere.tt_solver.start import area_factors, stacked, tile_train
-from ttsphere.tt_solver.step import UNCHOSEN, Fixed, TTState, TTTables
+from ttsphere.tt_solver.step import UNCHOSEN, TTState, TTTables
 
 # The start is approximated this much better than the tolerance, to fill the spare modes.
 START_MARGIN = 0.03
@@ -103,17 +104,18 @@ class TTSolver(ShardedSolver[TTState]):
         return [stacked(trains, min(rank, self.size))]
 
     @cached_property
-    def tables(self) -> TTTables:
-        setup, place = self.discretisation, self.layout.place
-        weights = ghost_weights(setup.grid, setup.reconstruction.reach)
-        tables = TTTables(
-            metric.tables(setup.grid), weights, self._areas, (), self._ballast, setup.dt
-        )
+    def tables(self) -> Any:
+        layout, equation = self.layout, self.problem.equation
         with jax.enable_x64(True):
-            tables, add_halo = place(tables), partial(stepping.with_halo, self.layout)
+            if isinstance(equation, Diffusion):
+                parts = equation.rate, self.policy, self._areas, self._fixed[0]
+                return layout.place(diffusion.tables(layout, *parts))
+            flow = flow_tables(layout, self.discretisation.dt)
+            tables = layout.place(TTTables(flow, self._areas, (), self._ballast))
+            add_halo, weights = partial(with_halo, layout), tables.flow.ghost_weights
             fixed = [
-                self._call("fixed", add_halo, (one, tables.ghost_weights), Fixed(one, *one))
-                for one in place(self._fixed)
+                self._call("fixed", add_halo, (one, weights), Fixed(one, *one))
+                for one in layout.place(self._fixed)
             ]
         return tables._replace(fixed=tuple(fixed))
 
@@ -169,7 +171,8 @@ class TTSolver(ShardedSolver[TTState]):
         return state
 
     def forms_tiles(self, state: TTState) -> bool:
-        return self._space == self.size and state.core.shape[-1] >= whole_from(self.size)
+        never = self._space < self.size or isinstance(self.problem.equation, Diffusion)
+        return not never and state.core.shape[-1] >= whole_from(self.size)
 
     def _on_host(self, state: TTState) -> Factors:
         return Factors(*(gather(array).astype(np.float64, copy=False) for array in state.factors))
@@ -190,6 +193,8 @@ class TTSolver(ShardedSolver[TTState]):
             )
 
     def _step(self, tables: TTTables, state: TTState) -> TTState:
+        if isinstance(self.problem.equation, Diffusion):
+            return diffusion.step(self.layout, tables, state)
         if self.forms_tiles(state):
             return filled.step(self.layout, tables, state)
         return stepping.step(self.layout, tables, stepping.resample(self.layout, state))
@@ -211,7 +216,7 @@ class TTSolver(ShardedSolver[TTState]):
 
         first = _Outcome(state, orders.shrink_below, jnp.int64(0), jnp.bool_(False))
         outcome = jax.lax.while_loop(unfinished, take_step, first)
-        linalg, picks = stepping.linalg_for(self.layout), jnp.maximum(outcome.state.picks, 0)
+        linalg, picks = linalg_for(self.layout), jnp.maximum(outcome.state.picks, 0)
         groups = [outcome.state.factors, *(train.factors for train in tables.fixed)]
         samples = [fibres.sample(linalg, group, picks) for group in groups]
         fields = [values[:, :, f] for values in samples for f in range(values.shape[2])]

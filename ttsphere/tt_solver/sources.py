@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ttsphere.equations import forced
 from ttsphere.equations.base import Equation, Value
-from ttsphere.equations.forced import Forced
 from ttsphere.scheme.metric import cell_geometry, unpack
 from ttsphere.tt import fibres
 from ttsphere.tt.factors import Factors
@@ -35,17 +35,17 @@ def supplied(
     picks: jax.Array,
     metric: jax.Array,
     areas: jax.Array,
-    scalars: jax.Array,
+    seconds: Value,
 ) -> Value:
     """Per unit time, shaped (tile, conserved variable), from the sampled rows and columns alone."""
-    if not (isinstance(equation, Forced) and equation.forcing.is_source):
+    if not forced.is_source(equation):
         return 0.0
     values = jnp.concatenate([fibres.sample(linalg, train, picks) for train in trains], axis=2)
     across = jnp.take_along_axis(metric, picks[:, :, None], axis=-1)[:, ::-1, :, :, None]
     along = metric[:, :, :, None, : values.shape[-1]]
     axes = (unpack(list(jnp.moveaxis(axis, 2, 0))) for axis in (across, along))
     position, _ = cell_geometry(*axes)
-    added = equation.added(list(jnp.moveaxis(values, 2, 0)), position, scalars[-1])
+    added = forced.added(equation, list(jnp.moveaxis(values, 2, 0)), position, seconds)
     rates = jnp.stack(added, axis=2)[:, :, np.array(equation.conserved)]
 
     # Columns + rows - crossings, as in the fit of the state.

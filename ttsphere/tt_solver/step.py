@@ -5,6 +5,7 @@ columns, and fits new factors to the result.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -13,17 +14,17 @@ import jax.numpy as jnp
 import numpy as np
 
 from ttsphere.equations.base import Value
-from ttsphere.equations.runge_kutta import Stage, ssp_rk3
-from ttsphere.native.linalg import NativeLinalg
+from ttsphere.equations.runge_kutta import Stage
+from ttsphere.scheme.laplacian import LINES, border_gain
+from ttsphere.scheme.laplacian_lines import diffuse_lines
 from ttsphere.scheme.layout import Layout
-from ttsphere.scheme.metric import unpack
-from ttsphere.scheme.patch import advance_patch
-from ttsphere.scheme.stencil import Stencil
+from ttsphere.scheme.stencil import Moment
+from ttsphere.scheme.step import FlowTables, take_step
 from ttsphere.sphere.grid import spread
 from ttsphere.tt import fibres
 from ttsphere.tt.factors import Factors, smooth_modes
-from ttsphere.tt.linalg import JaxLinalg, Linalg
-from ttsphere.tt_solver.kernel import Windows, advance_fibres
+from ttsphere.tt_solver.kernel import Windows
+from ttsphere.tt_solver.lines import Fixed, edge_strips, linalg_for, stage_on, windows, with_halo
 from ttsphere.tt_solver.sources import supplied
 
 # Steps between choices of the fibres.
@@ -44,25 +45,11 @@ class TTState(NamedTuple):
         return Factors(self.bases, self.core)
 
 
-class Fixed(NamedTuple):
-    """The bed or the wind, with the edge strips that never change."""
-
-    factors: Factors
-    strips: jax.Array
-    halo: jax.Array
-
-
 class TTTables(NamedTuple):
-    metric: Value
-    ghost_weights: Value
+    flow: FlowTables
     areas: Value  # (tile, axis, term, cell): a tile's cell areas are areas[0].T @ areas[1]
     fixed: tuple[Fixed, ...]  # empty if the equation has no fixed fields
     ballast: Value  # the singular value that an unused mode is given in choosing bases
-    dt: Value
-
-
-def linalg_for(layout: Layout) -> Linalg:
-    return NativeLinalg(layout.threads) if layout.threads else JaxLinalg()
 
 
 def polynomials(layout: Layout) -> jax.Array | None:
@@ -90,82 +77,6 @@ def with_mass(layout: Layout, areas: Value, factors: Factors, mass: jax.Array) -
     return Factors(bases, core.at[:, kept].set(fibres.with_sum(core[:, kept], weights, mass)))
 
 
-@jax.named_scope("halo")
-def edge_strips(linalg: Linalg, factors: Factors, lines: int) -> jax.Array:
-    """The lines inside each side, shaped (tile, side, line, field, along)."""
-    tiles, _, _, size = factors.bases.shape
-    inside = np.concatenate([np.arange(lines), size - 1 - np.arange(lines)])
-    amounts = fibres.coefficients(linalg, factors, jnp.broadcast_to(inside, (tiles, 2, 2 * lines)))
-    return fibres.expand(linalg, amounts, factors.bases)[:, ::-1].reshape(tiles, 4, lines, -1, size)
-
-
-def with_halo(layout: Layout, factors: Factors, ghost_weights: jax.Array) -> Fixed:
-    strips = edge_strips(linalg_for(layout), factors, layout.stencil.halo)
-    return Fixed(factors, strips, layout.exchange(strips, ghost_weights))
-
-
-@jax.named_scope("sampling")
-def _windows(linalg: Linalg, train: Fixed, picks: jax.Array, halo: int) -> Windows:
-    """The stencil's shifts, applied to the factors. Lines outside the tile are placeholders."""
-    lines = jnp.clip(picks[..., None] + np.arange(-halo, halo + 1), 0, None)
-    amounts = fibres.coefficients(linalg, train.factors, lines.reshape(*picks.shape[:2], -1))
-    return Windows(
-        amounts.reshape(*lines.shape, *amounts.shape[-2:]), train.factors.bases, train.halo
-    )
-
-
-@jax.named_scope("fluxes")
-def _plain_stage(
-    stencil: Stencil,
-    groups: Sequence[Windows],
-    picks: jax.Array,
-    start: jax.Array,
-    metric: jax.Array,
-    scalars: jax.Array,
-) -> jax.Array:
-    halo, size = stencil.halo, start.shape[-1]
-    windows = jnp.concatenate([fibres.expand(JaxLinalg(), *group[:2]) for group in groups], axis=4)
-    strips = jnp.concatenate([group.halo for group in groups], axis=3)
-    strips = strips.reshape(len(strips), 2, 2, *strips.shape[2:])
-
-    def one_fibre(
-        window: jax.Array, index: jax.Array, first: jax.Array, *tile: jax.Array
-    ) -> jax.Array:
-        beside, ends, across, along = tile
-        line = (index + np.arange(-halo, halo + 1))[:, None, None]
-        below, above = (beside[end, jnp.clip(depth[:, 0, 0], 0, halo - 1)]
-                        for end, depth in enumerate([-1 - line, line - size]))  # fmt: skip
-        window = jnp.where(line < 0, below, jnp.where(line >= size, above, window))
-        ends = jax.lax.dynamic_slice_in_dim(ends, index, 1, axis=-1)
-        across = jax.lax.dynamic_slice_in_dim(across, index, 2, axis=-1)
-        arguments = window.swapaxes(0, 1), ends, first[:, None], across, along, scalars
-        return advance_patch(stencil, *arguments)[:, 0]
-
-    every_fibre = jax.vmap(one_fibre, in_axes=(0, 0, 1, None, None, None, None), out_axes=1)
-    arguments = windows, picks[:, ::-1], start, strips[:, ::-1], strips, metric[:, ::-1], metric
-    return jax.vmap(jax.vmap(every_fibre))(*arguments)
-
-
-@jax.named_scope("mass")
-def _inflow(
-    stencil: Stencil, trains: Sequence[Fixed], metric: jax.Array, scalars: jax.Array
-) -> jax.Array:
-    """The mass that enters each tile per unit time. The strips give it exactly."""
-    inside = jnp.concatenate([train.strips for train in trains], axis=3)
-    outside = jnp.concatenate([train.halo for train in trains], axis=3)
-    size = inside.shape[-1]
-    low = np.arange(4)[:, None, None, None] % 2 == 0
-    before, after = jnp.where(low, outside, inside)[:, :, ::-1], jnp.where(low, inside, outside)
-    window = [list(jnp.moveaxis(half[:, :, line], 2, 0)) for half in (before, after)
-              for line in range(stencil.halo)]  # fmt: skip
-    across = jnp.stack([metric[:, axis, :, edge] for axis in (0, 1) for edge in (0, size)], axis=-1)
-    along = metric[:, np.array([1, 1, 0, 0]), :, :size]
-    axes = unpack(across.swapaxes(0, 1)[..., None]), unpack(jnp.moveaxis(along, 2, 0))
-    fluxes = stencil.at_edge(window, *axes, list(scalars))
-    flux = jnp.stack([fluxes[variable] for variable in stencil.equation.conserved], axis=1)
-    return jnp.sum(jnp.where(low[:, 0, 0], flux, -flux), axis=(2, 3))
-
-
 @jax.named_scope("selection")
 def resample(layout: Layout, state: TTState) -> TTState:
     """Choose the fibres afresh if it is time to."""
@@ -175,27 +86,67 @@ def resample(layout: Layout, state: TTState) -> TTState:
     return state._replace(picks=jax.lax.cond(due, choose, lambda _: state.picks, bases))
 
 
+class Held(NamedTuple):
+    """A state between two stages."""
+
+    factors: Factors
+    interpolators: jax.Array
+    mass: jax.Array
+
+
+@dataclass(frozen=True)
+class Sampled:
+    """The form whose values are the fibres at `picks`, and each tile's mass."""
+
+    layout: Layout
+    tables: TTTables
+    step: jax.Array
+    picks: jax.Array
+    fixed_windows: Sequence[Windows]
+
+    def values(self, state: Held) -> tuple[jax.Array, jax.Array]:
+        return fibres.sample(linalg_for(self.layout), state.factors, self.picks), state.mass
+
+    def staged(self, state: Held, base: tuple, stage: Stage) -> tuple[jax.Array, jax.Array]:
+        layout, tables, flow, picks = self.layout, self.tables, self.tables.flow, self.picks
+        stencil, linalg = layout.stencil, linalg_for(layout)
+        train = with_halo(layout, state.factors, flow.ghost_weights)
+        scalars = stencil.scalars(stage, self.step, flow.dt)
+        groups = [windows(linalg, train, picks, stencil.halo), *self.fixed_windows]
+        values, inflow = stage_on(
+            layout, flow, [train, *tables.fixed], groups, picks, base[0], scalars
+        )
+        trains = [state.factors, *(one.factors for one in tables.fixed)]
+        moment, geometry = Moment.of(scalars), (picks, flow.metric, tables.areas)
+        inflow += supplied(linalg, stencil.equation, trains, *geometry, moment.seconds)
+        return values, moment.after(base[1], state.mass, inflow)
+
+    def diffused(self, state: Held, strength: jax.Array) -> tuple[jax.Array, jax.Array]:
+        layout, linalg, picks = self.layout, linalg_for(self.layout), self.picks
+        factors, geometry = state.factors, self.tables.flow.laplacian
+        sides = border_gain(layout, geometry, edge_strips(linalg, factors, LINES))
+        around = jnp.concatenate([jnp.maximum(picks - 1, 0), picks, picks + 1], axis=-1)
+        amounts = fibres.coefficients(linalg, factors, around).swapaxes(2, 3)
+        windows = fibres.expand(linalg, amounts, factors.bases)
+        runs = [
+            diffuse_lines(layout, geometry, windows[:, run], lines, 1 - run, sides, strength)
+            for run, lines in enumerate([picks[:, 1], picks[:, 0]])
+        ]
+        gained = (strength * sides.sum(axis=(1, 3)))[:, np.array(layout.stencil.equation.conserved)]
+        return jnp.stack(runs, axis=1), state.mass + gained
+
+    def made(self, state: Held, values: tuple) -> Held:
+        (lines, mass), layout = values, self.layout
+        ballast = ballast_for(self.tables.ballast, state.factors.bases)
+        arguments = *state[:2], lines, self.picks, ballast, polynomials(layout)
+        return Held(*fibres.refit(linalg_for(layout), *arguments), mass)
+
+
 def step(layout: Layout, tables: TTTables, state: TTState) -> TTState:
     """A step on the state's own fibres, at its own rank."""
-    stencil, linalg, picks = layout.stencil, linalg_for(layout), state.picks
-    ballast, subspace = ballast_for(tables.ballast, state.bases), polynomials(layout)
-    start = fibres.sample(linalg, state.factors, picks)
-    fixed_windows = [_windows(linalg, train, picks, stencil.halo) for train in tables.fixed]
-    on_fibres = partial(advance_fibres, threads=layout.threads) if layout.threads else _plain_stage
-
-    def advance(current: tuple, stage: Stage) -> tuple:
-        factors, interpolators, mass = current
-        train = with_halo(layout, factors, tables.ghost_weights)
-        scalars = stencil.scalars(stage, state.step, tables.dt)
-        groups = [_windows(linalg, train, picks, stencil.halo), *fixed_windows]
-        values = on_fibres(stencil, groups, picks, start, tables.metric, scalars)
-        inflow = _inflow(stencil, [train, *tables.fixed], tables.metric, scalars)
-        groups_now = [factors, *(one.factors for one in tables.fixed)]
-        geometry = picks, tables.metric, tables.areas
-        inflow += supplied(linalg, stencil.equation, groups_now, *geometry, scalars)
-        mass = state.mass + scalars[0] * (mass - state.mass + scalars[1] * inflow)
-        return *fibres.refit(linalg, factors, interpolators, values, picks, ballast, subspace), mass
-
-    first = state.factors, fibres.interpolators(linalg, state.bases, picks), state.mass
-    factors, _, mass = ssp_rk3(advance, first, loop=not layout.threads)
+    linalg, picks = linalg_for(layout), state.picks
+    fixed_windows = [windows(linalg, train, picks, layout.stencil.halo) for train in tables.fixed]
+    form = Sampled(layout, tables, state.step, picks, fixed_windows)
+    first = Held(state.factors, fibres.interpolators(linalg, state.bases, picks), state.mass)
+    factors, _, mass = take_step(layout, tables.flow, form, first)
     return TTState(*with_mass(layout, tables.areas, factors, mass), picks, mass, state.step + 1)

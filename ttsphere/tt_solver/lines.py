@@ -1,0 +1,127 @@
+"""One stage of the flow on some rows and columns of a compressed tile, from its factors."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ttsphere.native.linalg import NativeLinalg
+from ttsphere.scheme.layout import Layout
+from ttsphere.scheme.metric import unpack
+from ttsphere.scheme.patch import advance_patch
+from ttsphere.scheme.stencil import Stencil
+from ttsphere.scheme.step import FlowTables
+from ttsphere.tt import fibres
+from ttsphere.tt.factors import Factors
+from ttsphere.tt.linalg import JaxLinalg, Linalg
+from ttsphere.tt_solver.kernel import Windows, advance_fibres
+
+
+class Fixed(NamedTuple):
+    """The bed or the wind, with the edge strips that never change."""
+
+    factors: Factors
+    strips: jax.Array
+    halo: jax.Array
+
+
+def linalg_for(layout: Layout) -> Linalg:
+    return NativeLinalg(layout.threads) if layout.threads else JaxLinalg()
+
+
+@jax.named_scope("halo")
+def edge_strips(linalg: Linalg, factors: Factors, lines: int) -> jax.Array:
+    """The lines inside each side, shaped (tile, side, line, field, along)."""
+    tiles, _, _, size = factors.bases.shape
+    inside = np.concatenate([np.arange(lines), size - 1 - np.arange(lines)])
+    amounts = fibres.coefficients(linalg, factors, jnp.broadcast_to(inside, (tiles, 2, 2 * lines)))
+    return fibres.expand(linalg, amounts, factors.bases)[:, ::-1].reshape(tiles, 4, lines, -1, size)
+
+
+def with_halo(layout: Layout, factors: Factors, ghost_weights: jax.Array) -> Fixed:
+    strips = edge_strips(linalg_for(layout), factors, layout.stencil.halo)
+    return Fixed(factors, strips, layout.exchange(strips, ghost_weights))
+
+
+@jax.named_scope("sampling")
+def windows(linalg: Linalg, train: Fixed, picks: jax.Array, halo: int) -> Windows:
+    """The stencil's shifts, applied to the factors. Lines outside the tile are placeholders."""
+    lines = jnp.clip(picks[..., None] + np.arange(-halo, halo + 1), 0, None)
+    amounts = fibres.coefficients(linalg, train.factors, lines.reshape(*picks.shape[:2], -1))
+    return Windows(
+        amounts.reshape(*lines.shape, *amounts.shape[-2:]), train.factors.bases, train.halo
+    )
+
+
+@jax.named_scope("fluxes")
+def _plain_stage(
+    stencil: Stencil,
+    groups: Sequence[Windows],
+    picks: jax.Array,
+    start: jax.Array,
+    metric: jax.Array,
+    scalars: jax.Array,
+) -> jax.Array:
+    halo, size = stencil.halo, start.shape[-1]
+    expanded = jnp.concatenate([fibres.expand(JaxLinalg(), *group[:2]) for group in groups], axis=4)
+    strips = jnp.concatenate([group.halo for group in groups], axis=3)
+    strips = strips.reshape(len(strips), 2, 2, *strips.shape[2:])
+
+    def one_fibre(
+        window: jax.Array, index: jax.Array, first: jax.Array, *tile: jax.Array
+    ) -> jax.Array:
+        beside, ends, across, along = tile
+        line = (index + np.arange(-halo, halo + 1))[:, None, None]
+        below, above = (beside[end, jnp.clip(depth[:, 0, 0], 0, halo - 1)]
+                        for end, depth in enumerate([-1 - line, line - size]))  # fmt: skip
+        window = jnp.where(line < 0, below, jnp.where(line >= size, above, window))
+        ends = jax.lax.dynamic_slice_in_dim(ends, index, 1, axis=-1)
+        across = jax.lax.dynamic_slice_in_dim(across, index, 2, axis=-1)
+        arguments = window.swapaxes(0, 1), ends, first[:, None], across, along, scalars
+        return advance_patch(stencil, *arguments)[:, 0]
+
+    every_fibre = jax.vmap(one_fibre, in_axes=(0, 0, 1, None, None, None, None), out_axes=1)
+    arguments = expanded, picks[:, ::-1], start, strips[:, ::-1], strips, metric[:, ::-1], metric
+    return jax.vmap(jax.vmap(every_fibre))(*arguments)
+
+
+@jax.named_scope("mass")
+def _inflow(
+    stencil: Stencil, trains: Sequence[Fixed], metric: jax.Array, scalars: jax.Array
+) -> jax.Array:
+    """The mass that enters each tile per unit time. The strips give it exactly."""
+    inside = jnp.concatenate([train.strips for train in trains], axis=3)
+    outside = jnp.concatenate([train.halo for train in trains], axis=3)
+    size = inside.shape[-1]
+    low = np.arange(4)[:, None, None, None] % 2 == 0
+    before, after = jnp.where(low, outside, inside)[:, :, ::-1], jnp.where(low, inside, outside)
+    window = [list(jnp.moveaxis(half[:, :, line], 2, 0)) for half in (before, after)
+              for line in range(stencil.halo)]  # fmt: skip
+    across = jnp.stack([metric[:, axis, :, edge] for axis in (0, 1) for edge in (0, size)], axis=-1)
+    along = metric[:, np.array([1, 1, 0, 0]), :, :size]
+    axes = unpack(across.swapaxes(0, 1)[..., None]), unpack(jnp.moveaxis(along, 2, 0))
+    fluxes = stencil.at_edge(window, *axes, list(scalars))
+    flux = jnp.stack([fluxes[variable] for variable in stencil.equation.conserved], axis=1)
+    return jnp.sum(jnp.where(low[:, 0, 0], flux, -flux), axis=(2, 3))
+
+
+def stage_on(
+    layout: Layout,
+    flow: FlowTables,
+    trains: Sequence[Fixed],
+    groups: Sequence[Windows],
+    picks: jax.Array,
+    base: jax.Array,
+    scalars: jax.Array,
+) -> tuple[jax.Array, jax.Array]:
+    """The fibres at `picks` after the stage, and the mass that enters each tile per unit time.
+
+    `trains` are the variables and any fixed fields, and `groups` their windows round `picks`.
+    """
+    stencil = layout.stencil
+    on_fibres = partial(advance_fibres, threads=layout.threads) if layout.threads else _plain_stage
+    values = on_fibres(stencil, groups, picks, base, flow.metric, scalars)
+    return values, _inflow(stencil, trains, flow.metric, scalars)
