@@ -10,12 +10,6 @@ from ttsphere.native.tracing import pointwise
 from ttsphere.tt.linalg import JaxLinalg, by_cholesky
 
 
-@pytest.fixture(autouse=True)
-def float64_on_the_cpu():
-    with jax.enable_x64(True), jax.default_device(jax.devices("cpu")[0]):
-        yield
-
-
 def mapped(function, values):
     rows, size = values.shape
 
@@ -40,9 +34,24 @@ def test_a_compiled_function_equals_jax_up_to_the_last_cell(size):
     np.testing.assert_allclose(mapped(function, values), function(values), rtol=2e-15)
 
 
-def test_an_operation_that_cannot_be_compiled_is_named():
-    with pytest.raises(NotImplementedError, match="erf"):
-        mapped(jax.lax.erf, jnp.ones((2, 8)))
+@pytest.mark.parametrize("threads", [1, 3])
+def test_scratch_that_cannot_be_allocated_is_an_error(threads):
+    def write(code, item, scratch, source, out):
+        scratch.set(source[item].get())
+        out[item].set(scratch.get())
+
+    values, options = jnp.ones(4), {"key": None, "items": 4, "threads": threads}
+    with pytest.raises(jax.errors.JaxRuntimeError, match="RESOURCE_EXHAUSTED.*Out of memory"):
+        np.asarray(launch(write, [values], [values], scratch=2**57, **options)[0])
+    assert launch(write, [values], [values], scratch=1, **options)[0].sum() == 4
+
+
+def test_a_failed_cholesky_factorisation_spoils_its_own_result_only():
+    matrices = jnp.array([np.diag(d) for d in ([1, 2], [1, -2], [1, 0], [1, np.nan], [4, 4])])
+    right = jnp.ones((5, 2, 3))
+    ours = np.asarray(NativeLinalg(2).solve_positive(matrices, right))
+    assert np.isnan(ours).all(axis=(1, 2)).tolist() == [False, True, True, True, False]
+    np.testing.assert_allclose(ours, JaxLinalg().solve_positive(matrices, right))
 
 
 def test_native_linear_algebra_equals_plain_jax():

@@ -49,7 +49,10 @@ def plr(cells: Values, limiter: str = "none") -> Value:
 
 def _minmod(a: Value, b: Value) -> Value:
     """The one nearer zero, or zero if their signs differ."""
-    return jnp.maximum(jnp.minimum(a, b), jnp.minimum(jnp.maximum(a, b), 0.0))
+    # Not by jnp.minimum and jnp.maximum, whose care for NaN slows a limited step by half.
+    low, high = jnp.where(a < b, a, b), jnp.where(a > b, a, b)
+    falling = jnp.where(high < 0, high, 0.0)
+    return jnp.where(low > falling, low, falling)
 
 
 # The schemes below add differences to the cell's own value, so a constant stays exact.

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from ttsphere.config.options import Config
-from ttsphere.equations.forced import Tendency, added, is_source, operations, with_tendency
+from ttsphere.equations.forced import Tendency, added, is_source, with_tendency
 from ttsphere.errors import InputError
 from ttsphere.native.builder import Array, Code, Int
 from ttsphere.native.kernel import launch
@@ -76,14 +76,6 @@ def _obstacle(equation: Any) -> str | None:
     """Why the CPU kernels cannot hold the tendency, if they cannot."""
     one = jax.ShapeDtypeStruct((), np.float64)
     count = len(equation.scales)
-    for operation in operations(
-        jax.make_jaxpr(partial(added, equation))([one] * count, [one] * 3, one)
-    ):
-        if operation.primitive.name in ("scan", "while"):
-            return "the CPU kernels cannot compile a loop"
-        has_array = any(atom.aval.shape for atom in [*operation.invars, *operation.outvars])
-        if has_array or any(v.aval.dtype not in (np.float64, bool) for v in operation.outvars):
-            return "the CPU kernels cannot compile a tendency that holds arrays or integers"
 
     def write(code: Code, item: Int, memory: Array, given: Array, out: Array) -> None:
         value = given[0].splat()

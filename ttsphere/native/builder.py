@@ -5,17 +5,39 @@ Vectors are explicit, so no kernel depends on a compiler's choosing to vectorise
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import os
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from llvmlite import binding, ir
 
+from ttsphere.errors import InputError
+
+
+def instruction_set(host: Mapping[str, bool], forced: str) -> tuple[int, str]:
+    """The lanes of a vector, and the processor's features that the kernels may use."""
+    if forced not in ("", "4", "8"):
+        raise InputError(f"TTSPHERE_LANES is {forced!r}; set it to 4 or 8, or unset it")
+    lanes = int(forced or (8 if host.get("avx512f") else 4))
+    # Four lanes run as on a processor without AVX-512, so that forcing them tests that code.
+    barred = ("avx512", "avx10") if lanes == 4 else ()
+    used = {name: has and not any(word in name for word in barred) for name, has in host.items()}
+    return lanes, ",".join("-+"[has] + name for name, has in sorted(used.items()))
+
+
+def _host_features() -> Mapping[str, bool]:
+    try:
+        return dict(binding.get_host_cpu_features())
+    except RuntimeError:  # LLVM cannot tell on every system, and then assumes the least
+        return {}
+
+
 F64 = ir.DoubleType()
 I1, I8, I32, I64 = map(ir.IntType, [1, 8, 32, 64])
 POINTER, VOID = ir.PointerType(), ir.VoidType()
-HAS_AVX512 = bool(binding.get_host_cpu_features().get("avx512f"))
-LANES = 8 if HAS_AVX512 else 4
+LANES, FEATURES = instruction_set(_host_features(), os.environ.get("TTSPHERE_LANES", ""))
+USES_AVX512 = "+avx512f" in FEATURES.split(",")
 VECTOR, MASK = ir.VectorType(F64, LANES), ir.VectorType(I1, LANES)
 
 Raw = Any  # an llvmlite value
@@ -194,6 +216,9 @@ class Code:
 
     def multiply_add(self, a: Raw, b: Raw, c: Raw) -> Raw:
         return self.call(f"llvm.fmuladd.v{LANES}f64", VECTOR, a, b, c)
+
+    def is_null(self, pointer: Raw) -> Raw:
+        return self.ir.icmp_unsigned("==", pointer, POINTER(None))
 
     def call(self, name: str, result: Raw, *arguments: Raw) -> Raw:
         """Call an LLVM intrinsic, or a C function of this process."""

@@ -3,6 +3,8 @@
 import ctypes
 import hashlib
 import math
+import os
+import sys
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cache
 from typing import Any
@@ -12,8 +14,8 @@ import numpy as np
 import psutil
 from llvmlite import binding, ir
 
+from ttsphere.native import objects, xla
 from ttsphere.native.builder import F64, I32, I64, POINTER, VOID, Array, Code, Int
-from ttsphere.native.xla import HANDLER, add_handler
 
 _ITEM_TYPES = {np.dtype("float64"): F64, np.dtype("int64"): I64, np.dtype("int32"): I32}
 # XLA keeps raw pointers into these for the life of the process.
@@ -46,11 +48,9 @@ def launch(
     """
     both: list[Any] = [*inputs, *outputs]
     buffers = tuple((array.shape, np.dtype(array.dtype)) for array in both)
-    identity = (write.__qualname__, key, buffers, items, threads)
+    identity = (write.__qualname__, key, buffers, items, threads, scratch)
     if identity not in _targets:
-        module = ir.Module()
-        body = ir.Function(module, ir.FunctionType(VOID, [I64, POINTER, POINTER]), "body")
-        body.attributes.add("noinline")
+        body = _new_body()
         code, (item, table, memory) = Code(body), body.args
         addresses = Array(code, table, item=POINTER)
         arrays = [
@@ -60,38 +60,48 @@ def launch(
         write(code, Int(code, item), Array(code, memory), *arrays)
         code.ir.ret_void()
         sizes = [math.prod(shape) * dtype.itemsize for shape, dtype in buffers[len(inputs) :]]
-        add_handler(body, len(inputs), sizes, items, scratch, threads)
-        _targets[identity] = _register(str(module))
+        xla.add_handler(body, len(inputs), sizes, items, scratch, threads)
+        _targets[identity] = _register(str(body.module))
     call = jax.ffi.ffi_call(_targets[identity], outputs, input_output_aliases=dict(overwrite or {}))
     return call(*inputs)
 
 
 @cache
-def _target() -> Any:
-    binding.initialize_native_target()
-    binding.initialize_native_asmprinter()
-    return binding.Target.from_default_triple()
+def unavailable() -> str | None:
+    """Why no kernel can run in this process, or None if they can. It starts JAX's backends."""
+    if os.name != "posix" or sys.maxsize < 2**32:
+        return "the CPU kernels need a 64-bit POSIX system"
+    try:
+        if mismatch := xla.mismatch():
+            return mismatch
+        binding.check_jit_execution()
+        # XLA may refuse a handler's version. Registered before the backend had started, such a
+        # handler would keep it from starting at all.
+        jax.devices("cpu")
+        body = _new_body()
+        Code(body).ir.ret_void()
+        xla.add_handler(body, inputs=0, output_bytes=[], items=1, scratch=0, threads=2)
+        _register(str(body.module))
+    except (OSError, RuntimeError) as error:
+        return f"the CPU kernels cannot load: {' '.join(str(error).split())}"
+    return None
+
+
+def _new_body() -> ir.Function:
+    body = ir.Function(ir.Module(), ir.FunctionType(VOID, [I64, POINTER, POINTER]), "body")
+    body.attributes.add("noinline")
+    return body
 
 
 def _register(source: str) -> str:
-    """Compile the module. Its name comes from its text, so cached XLA programs find it again."""
+    """Compile the module. Its name comes from its text, so cached XLA programs find it again.
+
+    The text holds the width of the vectors, so a cached program never calls a kernel of another.
+    """
     name = "ttsphere_" + hashlib.sha256(source.encode()).hexdigest()[:24]
-    if name in _engines:
-        return name
-    machine = _target().create_target_machine(
-        cpu=binding.get_host_cpu_name(),
-        features=binding.get_host_cpu_features().flatten(),
-        jit=True,
-    )
-    module = binding.parse_assembly(source)
-    module.triple, module.data_layout = machine.triple, str(machine.target_data)
-    module.verify()
-    tuning = binding.create_pipeline_tuning_options(speed_level=1)
-    tuning.loop_unrolling = tuning.loop_vectorization = False
-    passes = binding.create_pass_builder(machine, tuning)
-    passes.getModulePassManager().run(module, passes)
-    engine = _engines[name] = binding.create_mcjit_compiler(module, machine)
-    engine.finalize_object()
-    handler = ctypes.CFUNCTYPE(None)(engine.get_function_address(HANDLER))
-    jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(handler), platform="cpu")
+    if name not in _engines:
+        engine = objects.load(source)
+        handler = ctypes.CFUNCTYPE(None)(engine.get_function_address(xla.HANDLER))
+        jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(handler), platform="cpu")
+        _engines[name] = engine
     return name

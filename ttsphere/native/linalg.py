@@ -13,7 +13,7 @@ from typing import Any
 import jax
 from llvmlite import binding, ir
 
-from ttsphere.native.builder import F64, I1, I32, I64, VOID, Array, Code, Int
+from ttsphere.native.builder import F64, I1, I32, I64, VOID, Array, Code, Int, Raw
 from ttsphere.native.kernel import launch
 
 # Below this many operations, waking another thread takes longer than the work.
@@ -38,6 +38,8 @@ def fortran(code: Code, routine: str, *arguments: Any) -> None:
     """Call a routine with every argument by reference. It sees our matrices transposed."""
 
     def reference(value: Any) -> Any:
+        if isinstance(value, Int):
+            return code.slot(code.ir.trunc(value.raw, I32)).raw
         if isinstance(value, Array):
             return value.raw
         if isinstance(value, str):
@@ -45,6 +47,19 @@ def fortran(code: Code, routine: str, *arguments: Any) -> None:
         return code.slot(F64(value) if isinstance(value, float) else I32(value)).raw
 
     code.call(_symbol(routine), VOID, *map(reference, arguments))
+
+
+def fails(code: Code, routine: str, *arguments: Any) -> Raw:
+    """Call a LAPACK routine without its last argument, and return whether that reports failure."""
+    info = code.slot(I32(0))
+    fortran(code, routine, *arguments, info)
+    return code.ir.icmp_signed("!=", info.get(), I32(0))
+
+
+def spoil(target: Array, count: int) -> None:
+    """Fill a result with NaN, as JAX does when a factorisation fails."""
+    with target.code.loop(0, count) as index:
+        (target + index).set(F64(math.nan))
 
 
 def _copy(code: Code, target: Array, source: Array, count: int) -> None:
@@ -108,10 +123,12 @@ class NativeLinalg:
 
         def write(code: Code, item: Int, scratch: Array, a: Array, _: Array, out: Array) -> None:
             _copy(code, scratch, a + item * (size * size), size * size)
-            fortran(code, "dpotrf", "L", size, scratch, size, 0)
+            failed = fails(code, "dpotrf", "L", size, scratch, size)
+            sizes, result = (columns, size, 1.0), out + item * (size * columns)
             for turn in "TN":
-                sizes, result = (columns, size, 1.0), out + item * (size * columns)
                 fortran(code, "dtrsm", "R", "L", turn, "N", *sizes, scratch, size, result, columns)
+            with code.when(failed):
+                spoil(result, size * columns)
 
         cost = 10 * size * size * columns
         options = {"key": None, "scratch": size * size, "overwrite": {1: 0}}

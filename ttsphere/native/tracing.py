@@ -7,88 +7,77 @@ import jax
 import numpy as np
 from jax.extend.core import Literal
 
-from ttsphere.native.builder import F64, HAS_AVX512, I1, I8, LANES, MASK, VECTOR, Code, Raw
+from ttsphere.native import operations
+from ttsphere.native.builder import VECTOR, Code, Raw
+from ttsphere.native.operations import TYPES, constant, convert, select
 
-_CALLS = ("jit", "pjit", "closed_call", "custom_jvp_call", "custom_vjp_call")
-_ARITHMETIC = {"add": "fadd", "sub": "fsub", "mul": "fmul", "div": "fdiv", "neg": "fneg"}
-_COMPARISONS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
-_INTRINSICS = {
-    "abs": "fabs",
-    "sqrt": "sqrt",
-    "exp": "exp",
-    "log": "log",
-    "sin": "sin",
-    "cos": "cos",
-}
+_CALLS = ("jit", "pjit", "closed_call", "custom_jvp_call", "custom_vjp_call", "remat2")
+_BY_KIND = {"f": operations.FOR_FLOATS, "b": operations.FOR_BOOLEANS, "i": operations.FOR_INTEGERS}
 
 
 def pointwise(code: Code, function: Callable[..., Any], *arguments: Any) -> Any:
-    """`function(*arguments)`, where the arguments and the result are pytrees of vectors."""
+    """`function(*arguments)`, where the arguments and the result are pytrees of float64 vectors.
+
+    Raises NotImplementedError, with the operation's name, for one that cannot be compiled.
+    """
     vectors, structure = jax.tree.flatten(arguments)
     scalars = jax.tree.unflatten(structure, [jax.ShapeDtypeStruct((), np.float64)] * len(vectors))
     with jax.enable_x64(True):
         traced, shape = jax.make_jaxpr(function, return_shape=True)(*scalars)
-    return jax.tree.unflatten(jax.tree.structure(shape), _translate(code, traced, vectors))
+    results = [convert(code, result, VECTOR) for result in _translate(code, traced, vectors)]
+    return jax.tree.unflatten(jax.tree.structure(shape), results)
 
 
-def _constant(value: Any) -> Raw:
-    if np.asarray(value).dtype == bool:
-        return MASK([I1(bool(value))] * LANES)
-    return VECTOR([F64(float(value))] * LANES)
+def _refusal(what: str) -> NotImplementedError:
+    return NotImplementedError(f"the CPU kernels cannot compile {what}")
+
+
+def _check_types(atoms: Sequence[Any], what: str) -> None:
+    for atom in atoms:
+        if getattr(atom.aval, "shape", None) != ():
+            raise _refusal(f"{what} on arrays")
+        if atom.aval.dtype not in TYPES:
+            raise _refusal(f"{what} on {atom.aval.dtype} values")
 
 
 def _translate(code: Code, traced: Any, inputs: Sequence[Raw]) -> list[Raw]:
-    program = traced.jaxpr
+    program = getattr(traced, "jaxpr", traced)
     known = dict(zip(program.invars, inputs, strict=True))
-    known.update(zip(program.constvars, map(_constant, traced.consts), strict=True))
+    captured = dict(zip(program.constvars, getattr(traced, "consts", ()), strict=True))
 
     def read(atom: Any) -> Raw:
-        return _constant(atom.val) if isinstance(atom, Literal) else known[atom]
+        if not isinstance(atom, Literal) and atom in known:
+            return known[atom]
+        value = atom.val if isinstance(atom, Literal) else captured[atom]
+        if isinstance(value, jax.core.Tracer):
+            raise _refusal("a function that captures a traced value")
+        return constant(value, TYPES[atom.aval.dtype])
 
     for equation in program.eqns:
-        operands = [read(atom) for atom in equation.invars]
-        if equation.primitive.name in _CALLS:
-            inner = equation.params.get("jaxpr") or equation.params["call_jaxpr"]
-            results = _translate(code, inner, operands)
-        else:
-            results = [_emit(code, equation.primitive.name, operands, equation.params)]
+        name = f"the JAX operation '{equation.primitive.name}'"
+        _check_types([*equation.invars, *equation.outvars], name)
+        results = _emit(code, equation, [read(atom) for atom in equation.invars], name)
         known.update(zip(equation.outvars, results, strict=True))
+    _check_types(program.outvars, "a result")
     return [read(atom) for atom in program.outvars]
 
 
-def _inverse_root(code: Code, x: Raw) -> Raw:
-    """With AVX-512, by refining a 14-bit estimate: the divider would hold up everything else."""
-    builder = code.ir
-    if not HAS_AVX512:
-        return builder.fdiv(_constant(1.0), _emit(code, "sqrt", [x], {}))
-    guess = code.call("llvm.x86.avx512.rsqrt14.pd.512", VECTOR, x, VECTOR(None), I8(-1))
-    miss = code.multiply_add(builder.fneg(builder.fmul(x, guess)), guess, _constant(1.0))
-    series = code.multiply_add(miss, _constant(5 / 16), _constant(3 / 8))  # of (1 - miss)^(-1/2)
-    series = code.multiply_add(miss, series, _constant(1 / 2))
-    return code.multiply_add(builder.fmul(guess, miss), series, guess)
-
-
-def _emit(code: Code, name: str, operands: list[Raw], options: dict[str, Any]) -> Raw:
-    builder = code.ir
-    if name in _ARITHMETIC:
-        return getattr(builder, _ARITHMETIC[name])(*operands, flags=["contract", "nsz"])
-    if name in _COMPARISONS:
-        return builder.fcmp_ordered(_COMPARISONS[name], *operands)
-    if name == "rsqrt":
-        return _inverse_root(code, operands[0])
-    if name in _INTRINSICS:
-        return code.call(f"llvm.{_INTRINSICS[name]}.v{LANES}f64", VECTOR, *operands)
-    if name in ("max", "min"):
-        first_wins = builder.fcmp_ordered(">" if name == "max" else "<", *operands)
-        return builder.select(first_wins, *operands)
-    if name == "select_n":
-        condition, no, yes = operands
-        return builder.select(condition, yes, no)
-    if name == "convert_element_type" and options["new_dtype"] == np.float64:
-        return builder.uitofp(operands[0], VECTOR) if operands[0].type == MASK else operands[0]
-    if name in ("integer_pow", "square"):
-        exponent, power = options.get("y", 2), _constant(1.0)
-        for _ in range(abs(exponent)):
-            power = builder.fmul(power, operands[0])
-        return power if exponent >= 0 else builder.fdiv(_constant(1.0), power)
-    raise NotImplementedError(f"the CPU kernels cannot compile the JAX operation '{name}'")
+def _emit(code: Code, equation: Any, operands: list[Raw], what: str) -> list[Raw]:
+    name, options = equation.primitive.name, equation.params
+    if name in _CALLS:
+        return _translate(code, options.get("jaxpr") or options["call_jaxpr"], operands)
+    if name == "cond" and options.get("branches_platforms") is None:
+        # Lanes may differ, so every branch is computed.
+        branches = [_translate(code, branch, operands[1:]) for branch in options["branches"]]
+        return [select(code, operands[0], *cases) for cases in zip(*branches, strict=True)]
+    table = _BY_KIND[equation.invars[0].aval.dtype.kind] if operands else {}
+    if name not in table:
+        raise _refusal(what + " on integers" * (table is operations.FOR_INTEGERS))
+    wanted = equation.outvars[0].aval.dtype
+    try:
+        result = table[name](code, *operands, **options)
+    except NotImplementedError:
+        result = None
+    if result is None or result.type != TYPES[wanted]:
+        raise _refusal(f"{what} from {equation.invars[0].aval.dtype} to {wanted}")
+    return [result]

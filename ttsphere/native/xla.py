@@ -12,9 +12,12 @@ from pathlib import Path
 import jax
 from llvmlite import ir
 
-from ttsphere.native.builder import I32, I64, POINTER, VOID, Array, Code, Int, Raw, round_up
+from ttsphere.native.builder import I8, I32, I64, POINTER, VOID, Array, Code, Int, Raw, round_up
 
 HANDLER = "handler"
+# The version of the interface whose structures are described below. XLA decides whether it still
+# takes handlers of an older minor version.
+VERSION = (0, 3)
 
 # Positions in the structures of XLA's c_api.h, in 8-byte words.
 _FRAME_EXTENSION, _FRAME_API, _FRAME_CONTEXT, _FRAME_ARGUMENTS, _FRAME_RESULTS = 1, 2, 3, 9, 14
@@ -22,11 +25,32 @@ _BUFFER_DATA, _EXTENSION_METADATA, _API_FUNCTIONS = 3, 3, 6
 # The same for a job, which the threads share and the last of them frees.
 _USERS, _NEXT, _DONE, _BUFFERS = range(4)
 _HUGE_PAGE = 2 << 20
+_RESOURCE_EXHAUSTED = 8
+_FUNCTIONS_USED = ("Error_Create", "Error_Destroy", "ThreadPool_Schedule")
 
 
 @cache
 def _header() -> str:
     return Path(jax.ffi.include_dir(), "xla/ffi/api/c_api.h").read_text(encoding="utf-8")
+
+
+@cache
+def _functions() -> list[str]:
+    """The order of XLA's table of functions, which differs between releases."""
+    return re.findall(r"_XLA_FFI_API_STRUCT_FIELD\(XLA_FFI_(\w+)\);", _header())
+
+
+def mismatch() -> str | None:
+    """Why the installed jaxlib cannot take these handlers, as far as its header tells."""
+    installed = tuple(map(int, re.findall(r"#define XLA_FFI_API_M(?:AJ|IN)OR (\d+)", _header())))
+    compatible = installed[:1] == VERSION[:1] and installed >= VERSION
+    if compatible and set(_FUNCTIONS_USED) <= set(_functions()):
+        return None
+    ours, theirs = (".".join(map(str, version)) or "another" for version in (VERSION, installed))
+    return (
+        f"the CPU kernels were written for version {ours} of XLA's foreign function interface, "
+        f"and this jaxlib has {theirs}"
+    )
 
 
 def _words(code: Code, raw: Raw) -> Array:
@@ -43,13 +67,13 @@ def _leave(code: Code, job: Array) -> None:
         code.call("free", VOID, job.raw)
 
 
-def _worker(body: ir.Function, items: int, scratch: int) -> ir.Function:
+def _allocate(code: Code, scratch: int) -> Raw:
+    return code.call("aligned_alloc", POINTER, I64(64), I64(8 * round_up(scratch + 1, 8)))
+
+
+def _work(code: Code, body: ir.Function, job: Array, items: int, memory: Raw) -> None:
     """Takes items until none is left. One that starts late finds none, and touches no buffer."""
-    function = ir.Function(body.module, ir.FunctionType(VOID, [POINTER]), "worker")
-    code = Code(function)
-    job = _words(code, function.args[0])
-    memory = code.call("aligned_alloc", POINTER, I64(64), I64(8 * round_up(scratch + 1, 8)))
-    take, work, finish = (function.append_basic_block() for _ in range(3))
+    take, work, finish = (code.ir.append_basic_block() for _ in range(3))
     code.ir.branch(take)
     code.ir.position_at_end(take)
     item = _add(code, job, _NEXT, 1)
@@ -60,6 +84,15 @@ def _worker(body: ir.Function, items: int, scratch: int) -> ir.Function:
     code.ir.branch(take)
     code.ir.position_at_end(finish)
     code.call("free", VOID, memory)
+
+
+def _helper(body: ir.Function, items: int, scratch: int) -> ir.Function:
+    """What the other threads run. One that gets no memory leaves its share to the rest."""
+    function = ir.Function(body.module, ir.FunctionType(VOID, [POINTER]), "helper")
+    code = Code(function)
+    job, memory = _words(code, function.args[0]), _allocate(code, scratch)
+    with code.when(code.ir.not_(code.is_null(memory))):
+        _work(code, body, job, items, memory)
     _leave(code, job)
     code.ir.ret_void()
     return function
@@ -67,26 +100,36 @@ def _worker(body: ir.Function, items: int, scratch: int) -> ir.Function:
 
 def _answer_version_query(code: Code, frame: Array) -> None:
     extension = frame[_FRAME_EXTENSION].get()
-    with code.when(code.ir.icmp_unsigned("!=", extension, POINTER(None))):
+    with code.when(code.ir.not_(code.is_null(extension))):
         metadata = Array(code, _words(code, extension)[_EXTENSION_METADATA].get(), item=I32)
-        for position, part in [(6, "MAJOR"), (7, "MINOR")]:
-            metadata[position].set(I32(int(re.findall(rf"API_{part} (\d+)", _header())[0])))
-        metadata[8].set(I32(0))  # no traits
+        for position, value in enumerate([*VERSION, 0], 6):  # the last is for no traits
+            metadata[position].set(I32(value))
         code.ir.ret(POINTER(None))
 
 
-def _start_helper(code: Code, frame: Array, worker: ir.Function, job: Array) -> None:
-    # The table's order differs between releases, so it is read from the installed header.
-    table = re.findall(r"_XLA_FFI_API_STRUCT_FIELD\(XLA_FFI_(\w+)\);", _header())
-    api = _words(code, frame[_FRAME_API].get())
+def _call_xla(code: Code, frame: Array, name: str, *fields: Raw) -> Raw:
+    """Call one of XLA's functions. Each takes a structure of its size, no extension and fields."""
+    entry = _words(code, frame[_FRAME_API].get())[_API_FUNCTIONS + _functions().index(name)]
+    words = [I64(8 * (2 + len(fields))), I64(0), *fields]
+    request = _words(code, code.slot(ir.ArrayType(I64, len(words))(None)).raw)
+    for position, value in enumerate(words):
+        request[position].set(value)
     signature = ir.PointerType(ir.FunctionType(POINTER, [POINTER]))
-    entry = api[_API_FUNCTIONS + table.index("ThreadPool_Schedule")]
-    request = _words(code, code.slot(ir.ArrayType(I64, 5)(None)).raw)
-    for word, value in enumerate([I64(40), I64(0), frame[_FRAME_CONTEXT].get(), worker, job.raw]):
-        request[word].set(value)
-    error = code.ir.call(code.ir.load(entry.raw, typ=signature), [request.raw])
-    with code.when(code.ir.icmp_unsigned("!=", error, POINTER(None))):
-        _leave(code, job)  # there is no pool, so the caller does it all
+    return code.ir.call(code.ir.load(entry.raw, typ=signature), [request.raw])
+
+
+def _start_helper(code: Code, frame: Array, helper: ir.Function, job: Array) -> None:
+    context = frame[_FRAME_CONTEXT].get()
+    error = _call_xla(code, frame, "ThreadPool_Schedule", context, helper, job.raw)
+    with code.when(code.ir.not_(code.is_null(error))):  # there is no pool: the caller does it all
+        _call_xla(code, frame, "Error_Destroy", error)
+        _leave(code, job)
+
+
+def _out_of_memory(code: Code, frame: Array, scratch: int) -> Raw:
+    text = bytearray(f"Out of memory allocating {8 * scratch} bytes for a CPU kernel\0", "ascii")
+    message = code.slot(ir.ArrayType(I8, len(text))(text))  # XLA copies it
+    return _call_xla(code, frame, "Error_Create", message.raw, I32(_RESOURCE_EXHAUSTED))
 
 
 def _ask_for_huge_pages(code: Code, data: Raw, size: int) -> None:
@@ -105,17 +148,21 @@ def add_handler(
     threads: int,
 ) -> None:
     """Give the module a handler that calls `body(item, buffers, scratch)` for every item."""
-    worker = _worker(body, items, scratch)
     function = ir.Function(body.module, ir.FunctionType(POINTER, [POINTER]), HANDLER)
     code = Code(function)
     frame = _words(code, function.args[0])
     _answer_version_query(code, frame)
 
-    helpers = min(threads, items) - 1
+    helpers = max(min(threads, items) - 1, 0)
     job = _words(
         code, code.call("malloc", POINTER, I64(8 * (_BUFFERS + inputs + len(output_bytes))))
     )
-    for counter, value in [(_USERS, helpers + 2), (_NEXT, 0), (_DONE, 0)]:
+    memory = _allocate(code, scratch)
+    with code.when(code.ir.or_(code.is_null(job.raw), code.is_null(memory))):
+        code.call("free", VOID, job.raw)
+        code.call("free", VOID, memory)
+        code.ir.ret(_out_of_memory(code, frame, scratch))
+    for counter, value in [(_USERS, helpers + 1), (_NEXT, 0), (_DONE, 0)]:
         job[counter].set(I64(value))
 
     def data(group: int, position: int) -> Raw:
@@ -128,9 +175,11 @@ def add_handler(
         job[_BUFFERS + inputs + position].set(data(_FRAME_RESULTS, position))
         _ask_for_huge_pages(code, data(_FRAME_RESULTS, position), size)
 
-    with code.loop(0, helpers):
-        _start_helper(code, frame, worker, job)
-    code.ir.call(worker, [job.raw])
+    if helpers:
+        helper = _helper(body, items, scratch)
+        with code.loop(0, helpers):
+            _start_helper(code, frame, helper, job)
+    _work(code, body, job, items, memory)
     # Only items already begun are waited for, so a busy pool cannot deadlock this.
     check, wait, finish = (function.append_basic_block() for _ in range(3))
     code.ir.branch(check)

@@ -7,15 +7,15 @@ that it keeps. If either basis grew, two small SVDs then set the ranks.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ttsphere.native.builder import F64, I32, LANES, VECTOR, Array, Code, Int, Raw, round_up
+from ttsphere.native.builder import F64, LANES, VECTOR, Array, Code, Int, Raw, round_up
 from ttsphere.native.kernel import launch
-from ttsphere.native.linalg import fortran
+from ttsphere.native.linalg import fails, fortran, spoil
 
 _MARGIN = 8  # round each vector, for the stencils' reach
 _ROUND_OFF = 4e-15  # the share of the norm that each side's basis may leave out
@@ -78,7 +78,7 @@ def round_stencil_sum(
                 small.truncate(code, sides, limits[0].get(), cap, left, middle, right, needed)
             with keep:
                 with code.loop(0, rank * middle_size) as line:
-                    _call(
+                    fortran(
                         code,
                         "dcopy",
                         rank,
@@ -113,14 +113,6 @@ class _Memory:
         return lambda scratch: (scratch + start).shaped(shape)
 
 
-def _call(code: Code, routine: str, *arguments: Any) -> None:
-    """As `fortran`, with sizes that are known only when the kernel runs."""
-    narrowed = (
-        code.slot(code.ir.trunc(a.raw, I32)) if isinstance(a, Int) else a for a in arguments
-    )
-    fortran(code, routine, *narrowed)
-
-
 def _product(
     out: Array,
     a: Array,
@@ -133,7 +125,7 @@ def _product(
     """out = keep out + scale a b, by rows. `sizes` is (rows, inner, columns); T transposes."""
     rows, inner, columns = sizes
     operands = b, b.strides[0], a, a.strides[0], keep, out, out.strides[0]
-    _call(out.code, "dgemm", turns[1], turns[0], columns, rows, inner, scale, *operands)
+    fortran(out.code, "dgemm", turns[1], turns[0], columns, rows, inner, scale, *operands)
 
 
 def _clear(place: Array, count: int) -> None:
@@ -180,7 +172,7 @@ class _Side:
         self.basis = basis + _MARGIN
         with code.loop(0, self.rank) as row:
             line = self.basis[row]
-            _call(code, "dcopy", n, inputs[0][row], 1, line, 1)
+            fortran(code, "dcopy", n, inputs[0][row], 1, line, 1)
             for cell in [*range(-reach, 0), *range(n, n + reach)]:
                 line[cell].set(line[cell % n].get() if self.periodic else F64(0))
             with code.loop(0, n, LANES) as cell:
@@ -193,7 +185,7 @@ class _Side:
         first = self.rank * len(self.stencils)
         for vectors, (rows, _) in zip(inputs[1:], self.shapes[1:], strict=True):
             with code.loop(0, rows) as row:
-                _call(code, "dcopy", n, vectors[row], 1, self.rest[first + row], 1)
+                fortran(code, "dcopy", n, vectors[row], 1, self.rest[first + row], 1)
             first += rows
 
     def extend(self, core: Array, shape: tuple[int, ...], axis: int, negligible: Raw) -> None:
@@ -216,13 +208,13 @@ class _Side:
                     _product(
                         vector.shaped((1, n)), self.work, self.basis, (1, count, n), "NN", -1.0, 1.0
                     )
-                    _call(code, "daxpy", count, 1.0, self.work, 1, column, self.stacked)
+                    fortran(code, "daxpy", count, 1.0, self.work, 1, column, self.stacked)
                 size = code.slot(ir.fdiv(F64(1), ir.fadd(self._norm(vector), F64(1e-150))))
                 new, amounts = self.basis[count], self.coefficients[count, rank]
-                _call(code, "dcopy", n, vector, 1, new, 1)
-                _call(code, "dscal", n, size, new, 1)
+                fortran(code, "dcopy", n, vector, 1, new, 1)
+                fortran(code, "dscal", n, size, new, 1)
                 stride = self.rest.strides[0]
-                _call(
+                fortran(
                     code,
                     "dgemv",
                     "T",
@@ -237,7 +229,7 @@ class _Side:
                     amounts,
                     1,
                 )
-                _call(code, "dger", n, self.added, -1.0, new, 1, amounts, 1, self.rest, stride)
+                fortran(code, "dger", n, self.added, -1.0, new, 1, amounts, 1, self.rest, stride)
                 self._count.set((count + 1).raw)
 
     @property
@@ -263,7 +255,7 @@ class _Side:
         # Round-off tilts the rows a little at each call. 2 I - gram inverts their Gram matrix.
         _product(amounts, gram, plain, (rank, rank, self.added), "NN", -1.0)
         with code.loop(0, rank) as row:
-            _call(code, "daxpy", self.added, 2.0, plain[row], 1, amounts[row], 1)
+            fortran(code, "daxpy", self.added, 2.0, plain[row], 1, amounts[row], 1)
             self.coefficients[row, row].set(F64(1))
         _product(self.rest, amounts, self.basis, (self.added, rank, n), "TN", -1.0, 1.0)
 
@@ -350,17 +342,19 @@ class _Small:
 
         # LAPACK sees each matrix transposed, and destroys it. The first is packed without gaps.
         with code.loop(0, rows * size) as line:
-            _call(code, "dcopy", columns, by_slices(core)[line], 1, copy + line * columns, 1)
-        packed, ends = (size * columns, rows, copy, size * columns, values), (room, self.room, 0)
-        _call(code, "dgesvd", "N", "S", *packed, room, 1, turn_left, self.left, *ends)
+            fortran(code, "dcopy", columns, by_slices(core)[line], 1, copy + line * columns, 1)
+        packed, ends = (size * columns, rows, copy, size * columns, values), (room, self.room)
+        failed = fails(code, "dgesvd", "N", "S", *packed, room, 1, turn_left, self.left, *ends)
         wanted_left = needed(code.minimum(rows, size * columns), 0.5)
         kept_left = code.minimum(wanted_left, cap)
         for index in range(size):
             sizes = kept_left, rows, columns
             _product(half + index * right, turn_left, core + index * right, sizes, "TN")
-        _call(code, "dcopy", kept_left * (size * right), half, 1, copy, 1)
+        fortran(code, "dcopy", kept_left * (size * right), half, 1, copy, 1)
         unfolded = columns, kept_left * size, copy, right, values
-        _call(code, "dgesvd", "S", "N", *unfolded, turn_right, right, room, 1, *ends)
+        failed = ir.or_(
+            failed, fails(code, "dgesvd", "S", "N", *unfolded, turn_right, right, room, 1, *ends)
+        )
         wanted_right = needed(code.minimum(columns, kept_left * size), 1.0)
         kept_right = code.minimum(wanted_right, cap)
 
@@ -375,4 +369,6 @@ class _Small:
             _product(out, turn, side.basis, (kept, side.count, side.n), turns)
             with code.loop(kept, rank) as row:
                 _clear(out[row], side.n)
+        with code.when(failed):
+            spoil(middle_out, rank * size * rank)
         needed_out.set(code.maximum(wanted_left, wanted_right).raw)
