@@ -1,5 +1,6 @@
 """Picks from a file the fields that a run starts from, never mixing levels or times in silence."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import NamedTuple
@@ -12,14 +13,17 @@ from ttsphere.readers.axes import DEFAULT_LEVEL
 from ttsphere.readers.variable import Position
 
 WINDS = ("eastward wind", "northward wind")
+# A lone value beyond these marks missing data. In m/s and m.
+_FASTEST, _HIGHEST = 200.0, 1e5
 
 
 class Wish(NamedTuple):
-    """The level and time that the user asked for, if any."""
+    """The level, time and places along other axes that the user asked for, if any."""
 
     level: float | None = None
     time: int | str | None = None
     default_level: float = DEFAULT_LEVEL
+    select: Mapping[str, int] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,22 +36,24 @@ class Pick:
 
     @classmethod
     def of(cls, variable: Variable, wish: Wish) -> "Pick":
-        return cls(variable, *variable.choose(wish.level, wish.time, None, wish.default_level))
+        return cls(
+            variable, *variable.choose(wish.level, wish.time, wish.select, wish.default_level)
+        )
 
     def __str__(self) -> str:
         return self.variable.describe(self.position)
 
-    def label(self, kind: str) -> str | None:
-        axis = self.variable.axis(kind)
-        return axis.label(self.position[axis]) if axis else None
+    def label(self, name: str) -> str | None:
+        return next((a.label(i) for a, i in self.position.items() if a.name == name), None)
 
     @property
     def pressure(self) -> float | None:
         axis = self.variable.axis("level")
         return float(axis.values[self.position[axis]]) if axis and axis.units == "hPa" else None
 
-    def read(self) -> Slice:
-        return self.variable.read(self.position)
+    def read(self, scale: float = 1.0, plausible: float = np.inf) -> Slice:
+        data = self.variable.read(self.position, plausible / scale)
+        return Slice(data.grid, scale * data.values)
 
 
 def pick_together(source: Source, wanted: tuple[str, ...], wish: Wish) -> list[Pick]:
@@ -60,34 +66,50 @@ def pick_together(source: Source, wanted: tuple[str, ...], wish: Wish) -> list[P
             f"the fields of {source.name} are on different levels ({found}); "
             "choose a --level that they share, or use a file that has them on one level"
         )
-    best = min(sets, key=lambda picks: abs((picks[0].pressure or np.inf) - wish.default_level))
+    best = min(
+        sets,
+        key=lambda picks: (
+            abs((picks[0].pressure or np.inf) - wish.default_level),
+            _mixed(picks, "time"),
+        ),
+    )
+    found = "; ".join(map(str, best))
     if _mixed(best, "time"):
         raise InputError(
-            f"the fields of {source.name} are at different times ({'; '.join(map(str, best))}); "
+            f"the fields of {source.name} are at different times ({found}); "
             "choose a --time that they share, by its date"
         )
+    for name in other_axes(best):
+        if _mixed(best, name):
+            raise InputError(
+                f"the fields of {source.name} differ in {name} ({found}); "
+                f"choose one that they share, with --select {name} INDEX"
+            )
     return list(best)
+
+
+def other_axes(picks: Sequence[Pick]) -> list[str]:
+    """The names of the axes besides level and time."""
+    return sorted({axis.name for pick in picks for axis in pick.position if axis.kind == "other"})
 
 
 def read_wind(east: Pick, north: Pick, notes: list[str]) -> Slice:
     """Cartesian components (3, ...) in m/s."""
-    u, v = east.read(), north.read()
+    u, v = (
+        pick.read(quantities.to_metres_per_second(pick.variable, notes), _FASTEST)
+        for pick in (east, north)
+    )
     if u.values.shape != v.values.shape or not np.allclose(u.grid.points, v.grid.points, atol=1e-6):
         raise InputError(
             f"{east.variable.name} and {north.variable.name} are on staggered or different grids; "
             "interpolate them to the same points first"
         )
     eastward, northward = u.grid.east_north()
-    return Slice(
-        u.grid,
-        eastward * quantities.in_metres_per_second(east.variable, u.values, notes)
-        + northward * quantities.in_metres_per_second(north.variable, v.values, notes),
-    )
+    return Slice(u.grid, eastward * u.values + northward * v.values)
 
 
 def read_height(pick: Pick, notes: list[str]) -> Slice:
-    data = pick.read()
-    return Slice(data.grid, quantities.in_metres(pick.variable, data.values, notes))
+    return pick.read(quantities.to_metres(pick.variable, notes), _HIGHEST)
 
 
 def pick_relief(source: Source, name: str | None) -> Pick:
@@ -117,11 +139,14 @@ def _options(source: Source, quantity: str, wish: Wish) -> list[Pick]:
         return picks
     if errors:
         raise errors[0]
+    for name, reason in source.refused.items():
+        if quantities.is_named_as(name, quantity):
+            raise InputError(f"{source.name}: {reason}")
     raise InputError(
         f"{source.name} has no {quantity} among {', '.join(source.variables)}; "
         "a run needs fields named u, v and z (or with CF standard names) on one level"
     )
 
 
-def _mixed(picks: tuple[Pick, ...], kind: str) -> bool:
-    return len({pick.label(kind) for pick in picks} - {None}) > 1
+def _mixed(picks: tuple[Pick, ...], name: str) -> bool:
+    return len({pick.label(name) for pick in picks} - {None}) > 1

@@ -15,7 +15,7 @@ _NAMES = {
 _UNITS = {
     "latitude": r"deg(rees?)?[ _]?n(orth)?",
     "longitude": r"deg(rees?)?[ _]?e(ast)?",
-    "vertical": r"h?pa|mb|mbar|millibars?",
+    "vertical": r"[hk]?pa|(hecto)?pascals?|mb|mbar|millibars?",
     "time": r"\w+ since .*",
 }
 _CF_AXES = {"vertical": "Z", "time": "T"}

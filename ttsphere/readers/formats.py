@@ -1,9 +1,7 @@
 """Opens one file lazily and read-only, whatever its format, or says why it cannot."""
 
-import logging
 import mmap
 import re
-import tempfile
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,10 +13,11 @@ from ttsphere.errors import InputError
 if TYPE_CHECKING:
     import xarray as xr
 
-# Times stay numbers, since many real calendars cannot be decoded. Without the cache, a slice that
-# has been read is not kept.
-_LAZY: dict[str, Any] = {"decode_times": False, "decode_timedelta": False, "cache": False}
-_ZARR_MARKERS = ("zarr.json", ".zgroup")
+# Times stay numbers, since many real calendars cannot be decoded, and values stay as stored until
+# `missing.unpacked`. Without the cache, a slice that has been read is not kept.
+UNDATED: dict[str, Any] = {"decode_times": False, "decode_timedelta": False}
+_LAZY: dict[str, Any] = UNDATED | {"mask_and_scale": False, "cache": False}
+_ZARR_MARKERS = ("zarr.json", ".zgroup", ".zarray")
 _HDF5 = b"\x89HDF\r\n\x1a\n"
 _HEADER_BLOCK = 8192
 _ARCHIVES = (b"\x1f\x8b", b"PK\x03\x04", b"BZh")
@@ -29,25 +28,20 @@ def is_zarr(path: Path) -> bool:
 
 
 def open_datasets(path: Path) -> list["xr.Dataset"]:
-    """The file's contents. A GRIB file gives one dataset for each kind of level."""
-    import xarray as xr
-
+    """The file's contents: a dataset for each group, the root first, or for each GRIB field."""
     if is_zarr(path):
-        with reading(path.name):
-            return [xr.open_dataset(path, engine="zarr", **_LAZY)]
+        return _open_groups(path, "zarr")
     try:
         with path.open("rb") as file:
             head = file.read(1024)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}; check the path") from error
     if head.startswith((b"CDF\x01", b"CDF\x02", b"CDF\x05", _HDF5)):
-        with reading(path.name):
-            # An absolute path, so that the library cannot take the name for a web address.
-            dataset = xr.open_dataset(path.resolve(), engine="netcdf4", **_LAZY)
-        if head.startswith(b"CDF") and _is_cut_short(path, dataset):
-            dataset.close()
+        datasets = _open_groups(path, "netcdf4")
+        if head.startswith(b"CDF") and _is_cut_short(path, datasets[0]):
+            datasets[0].close()
             raise InputError(f"{path.name} is truncated; download or copy it again")
-        return [dataset]
+        return datasets
     if re.search(rb"GRIB...[\x01\x02]", head, re.DOTALL):  # a bulletin's header may come first
         return _open_grib(path)
     if head.startswith(_ARCHIVES):
@@ -73,9 +67,27 @@ def reading(name: str) -> Iterator[None]:
         raise
     except Exception as error:
         detail = getattr(error, "strerror", None) or " ".join(str(error).split())[:80]
+        if re.search("_ARRAY_DIMENSIONS|dimension_names|ContainsArray|GroupNotFound", repr(error)):
+            raise InputError(
+                f"{name} is Zarr without the names of its dimensions, so nothing says where its "
+                "values lie; write it with xarray's `to_zarr`, with latitude and longitude"
+            ) from error
         raise InputError(
-            f"{name} is truncated or damaged ({detail}); download or copy it again"
+            f"cannot read {name} ({detail}); if it is truncated or damaged, fetch it again"
         ) from error
+
+
+def _open_groups(path: Path, engine: str) -> list["xr.Dataset"]:
+    import xarray as xr
+
+    with reading(path.name):
+        # An absolute path, so that the library cannot take the name for a web address.
+        groups = xr.open_groups(path.resolve(), engine=engine, **_LAZY)
+    for name, group in groups.items():  # a group sees the axes of those above it
+        for parent in (groups[p.as_posix()] for p in Path(name).parents):
+            shared = {d for d in parent.indexes if group.sizes.get(d) == parent.sizes[d]}
+            group.coords.update({d: parent[d].variable for d in shared - set(group.coords)})
+    return [groups[name] for name in sorted(groups)]
 
 
 def _is_cut_short(path: Path, dataset: "xr.Dataset") -> bool:
@@ -104,13 +116,12 @@ def _is_cut_short(path: Path, dataset: "xr.Dataset") -> bool:
 
 def _open_grib(path: Path) -> list["xr.Dataset"]:
     try:
-        import cfgrib
+        import cfgrib  # noqa: F401
     except (ImportError, RuntimeError) as error:
         raise InputError(
             f"{path.name} is GRIB, which needs an extra: pip install 'ttsphere[grib]'"
         ) from error
-    logging.getLogger("cfgrib").addHandler(logging.NullHandler())
-    # By default cfgrib leaves its index beside the file.
-    with tempfile.TemporaryDirectory() as scratch, reading(path.name):
-        options = {"indexpath": f"{scratch}/{{short_hash}}.idx", "errors": "raise"}
-        return cfgrib.open_datasets(str(path), backend_kwargs=options, **_LAZY)
+    from ttsphere.readers.grib import open_grib
+
+    with reading(path.name):
+        return open_grib(str(path.resolve()))

@@ -1,5 +1,6 @@
 """Recognises a variable's horizontal grid, and puts its slices into that grid's standard order."""
 
+import re
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ttsphere.errors import InputError
-from ttsphere.readers.coordinates import attribute, find
+from ttsphere.readers.coordinates import attribute, find, printable
 from ttsphere.sphere.grid import FACES, from_lon_lat
 from ttsphere.sphere.regrid import CubeGrid, LatLonGrid, SourceGrid
 
@@ -20,6 +21,8 @@ MAX_POINTS = 60_000_000
 MIN_LINES = 4  # a cubic needs four
 _REGRID = "regrid it to a global latitude-longitude grid, for example with `cdo remapcon`"
 _GLOBAL = "ttsphere needs the whole globe, so use a global file"
+STAGGERED = "lies on the edges of a cube's cells, as a restart's winds do; use the model's output"
+_MESH = r"n(Cells|Edges|Vertices|cells|col|_face|_node|_edge|od2)|cells?"
 
 
 class NotAField(InputError):
@@ -49,15 +52,30 @@ def recognise(array: "xr.DataArray") -> Layout:
         for lon in find(array, "longitude")
         if lat.ndim and lon.ndim
     ]
+    mapping = _mapping(array)
+    if mapping == "sh":
+        raise InputError("holds spectral coefficients; put it on a grid with `cdo sp2gp`")
+    if "rotated" in mapping:
+        raise InputError(f"is on a rotated-pole grid, whose axes are not true latitudes; {_REGRID}")
     if not pairs:
-        if attribute(array, "GRIB_gridType") == "sh":
-            raise InputError("holds spectral coefficients; put it on a grid with `cdo sp2gp`")
+        if attribute(array, "mesh") or any(re.fullmatch(_MESH, str(d)) for d in array.dims):
+            raise InputError(f"is on an unstructured mesh, such as MPAS or ICON use; {_REGRID}")
+        if mapping and array.ndim > 1:
+            raise InputError(f"is on a grid of the kind `{mapping}`, which is not read; {_REGRID}")
         raise NotAField("has no latitude and longitude; name its axes `lat` and `lon`")
     # GEOS gives its index axes degree units too, so the fullest coordinates are the real ones.
     lat, lon = max(pairs, key=lambda pair: pair[0].ndim + pair[1].ndim)
     dimensions = tuple(dict.fromkeys(lat.dims + lon.dims))
     check_size([array.sizes[dimension] for dimension in dimensions])
+    if (
+        mapping not in ("", "latitude_longitude")
+        and lat.ndim == 1
+        and not re.match("deg.*n", attribute(lat, "units"), re.I)
+    ):
+        raise InputError(f"is on a grid of the kind {mapping}, not of latitudes; {_REGRID}")
     if lat.ndim == lon.ndim == 1:
+        if lat.size == FACES * lon.size and _counts(lat.values) and _counts(lon.values):
+            return _stacked_cube(array, dimensions)
         build = _reduced if lat.dims == lon.dims else _regular
         return build(_degrees(lat), _degrees(lon), dimensions)
     if set(lat.dims) == set(lon.dims):
@@ -70,6 +88,40 @@ def recognise(array: "xr.DataArray") -> Layout:
                 if np.ptp(a, axis=1).max() < 1e-4 and np.ptp(b, axis=0).max() < 1e-4:
                     return _regular(a[:, 0], b[0], dims)
     raise InputError(f"is on a curvilinear or projected grid, or one tile of a cube; {_REGRID}")
+
+
+def _mapping(array: "xr.DataArray") -> str:
+    """The name of the variable's CF grid mapping, if it has one."""
+    named = printable(array.attrs.get("grid_mapping") or array.encoding.get("grid_mapping", ""))
+    for name, coordinate in array.coords.items():
+        if name == "rlat" or attribute(coordinate, "standard_name") == "grid_latitude":
+            return "rotated"
+    kinds = [
+        attribute(holder, "grid_mapping_name")
+        for holder in (array, *(c for n, c in array.coords.items() if not named or str(n) in named))
+    ]
+    return next(filter(None, kinds), named if "rotated" in named else "")
+
+
+def _counts(values: np.ndarray) -> bool:
+    return any(np.array_equal(values, np.arange(values.size) + first) for first in (0, 1))
+
+
+def _stacked_cube(array: "xr.DataArray", dimensions: tuple[Hashable, ...]) -> Layout:
+    """The restarts of GEOS and GCHP: six faces one above another, along axes that only count."""
+    n = array.sizes[dimensions[1]]
+    if float(array.attrs.get("STRETCH_FACTOR", 1)) != 1:
+        raise InputError(f"is on a stretched cube, whose positions the file lacks; {_REGRID}")
+    if array.name in ("U", "V"):
+        raise InputError(STAGGERED)
+    return Layout(
+        f"GEOS cubed sphere C{n}",
+        dimensions,
+        n,
+        lambda: CubeGrid.of_fv3(n),
+        lambda values: values.reshape(FACES, n, n),
+        ("`lat` and `lon` only count cells, so GEOS's standard, unstretched cube is assumed",),
+    )
 
 
 def check_size(shape: list[int]) -> None:
@@ -107,6 +159,11 @@ def _cube(lat: "xr.DataArray", lon: "xr.DataArray") -> Layout:
 
 
 def _regular(lats: np.ndarray, lons: np.ndarray, dimensions: tuple[Hashable, ...]) -> Layout:
+    if np.abs(lats).max() > 90.001:
+        raise InputError(
+            f"has latitudes from {lats.min():g} to {lats.max():g}, which cannot be degrees north; "
+            "correct its coordinates"
+        )
     # Columns a whole turn apart are one meridian. The file's first copy is the one kept.
     step = np.median(np.abs(np.diff(lons)))
     turned = (lons + step / 4) % 360 - step / 4

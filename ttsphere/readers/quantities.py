@@ -6,6 +6,7 @@ import numpy as np
 
 from ttsphere.errors import InputError
 from ttsphere.readers.source import Source
+from ttsphere.readers.units import factor
 from ttsphere.readers.variable import Variable
 
 STANDARD_GRAVITY = 9.80665  # m/s^2: it defines the geopotential metre
@@ -23,65 +24,47 @@ _KNOWN = {
         "orog|orography|topo|topography|elevation|relief|rose|phis|zsurf|hgtsfc|z|hgt",
     ),
 }
-_METRES = dict.fromkeys(["m", "gpm", "meter", "meters", "metre", "metres"], 1.0) | {
-    "dam": 10.0,
-    "gpdm": 10.0,
-    "gpdam": 10.0,
-    "km": 1000.0,
-    "ft": 0.3048,
-    "feet": 0.3048,
-}
-_GEOPOTENTIAL = ("m2s-2", "m2/s2", "jkg-1", "j/kg")
-_SPEEDS = (
-    dict.fromkeys(["ms-1", "m/s", "m/sec", "meter/second", "meters/second", "metres/second"], 1.0)
-    | dict.fromkeys(["kt", "kts", "knot", "knots"], 1852 / 3600)
-    | dict.fromkeys(["km/h", "kmh-1"], 1 / 3.6)
-    | dict.fromkeys(["cm/s", "cms-1"], 0.01)
-)
 
 
 def candidates(source: Source, quantity: str) -> list[Variable]:
     """The fields that may be an `eastward wind`, `northward wind`, `height` or `relief`."""
-    standard, customary = _KNOWN[quantity]
-    names = re.compile(rf"({customary})(_?\d+_?(hpa|mb|m)?|_?prs|_isobaric)?(~\d+)?", re.IGNORECASE)
     return [
         variable
         for variable in source.variables.values()
-        if re.fullmatch(standard, variable.attribute("standard_name"))
-        or names.fullmatch(variable.name)
+        if re.fullmatch(_KNOWN[quantity][0], variable.attribute("standard_name"))
+        or is_named_as(variable.name, quantity)
     ]
 
 
-def in_metres(variable: Variable, values: np.ndarray, notes: list[str]) -> np.ndarray:
-    """A height, from a height or a geopotential."""
-    units = _compact(variable.units)
-    if not units and variable.attribute("standard_name").endswith("geopotential"):
-        units = _GEOPOTENTIAL[0]
-    if units in _GEOPOTENTIAL:
+def is_named_as(name: str, quantity: str) -> bool:
+    suffixes = r"(_?\d+_?(hpa|mb|m)?|_?prs|_isobaric)?(~\d+)?"
+    return bool(re.fullmatch(f"({_KNOWN[quantity][1]}){suffixes}", name, re.IGNORECASE))
+
+
+def to_metres(variable: Variable, notes: list[str]) -> float:
+    """What turns a height or a geopotential into metres."""
+    geopotential = variable.attribute("standard_name").endswith("geopotential")
+    if scale := factor(variable.units or ("m2 s-2" if geopotential else "m"), "m2 s-2"):
         notes.append(f"{variable.name} is a geopotential: divided by {STANDARD_GRAVITY} m/s^2")
-        return values / STANDARD_GRAVITY
-    if not units:
-        notes.append(f"{variable.name} has no units: metres are assumed")
-    elif units not in _METRES:
-        raise InputError(
-            f"{variable.name} is in '{variable.units}', which is not a height or a geopotential; "
-            "set its units to m, gpm or m2 s-2"
-        )
-    return values * _METRES.get(units, 1.0)
+        return scale / STANDARD_GRAVITY
+    return _to(
+        variable, "m", "a height or a geopotential; set its units to m, gpm or m2 s-2", notes
+    )
 
 
-def in_metres_per_second(variable: Variable, values: np.ndarray, notes: list[str]) -> np.ndarray:
-    units = _compact(variable.units)
-    if not units:
-        notes.append(f"{variable.name} has no units: m/s are assumed")
-    elif units not in _SPEEDS:
-        raise InputError(
-            f"{variable.name} is in '{variable.units}', which is not a speed; "
-            "set its units to m s-1 or knots"
-        )
-    elif _SPEEDS[units] != 1:
-        notes.append(f"{variable.name} is converted from {variable.units} to m/s")
-    return values * _SPEEDS.get(units, 1.0)
+def to_metres_per_second(variable: Variable, notes: list[str]) -> float:
+    return _to(variable, "m/s", "a speed; set its units to m s-1 or knots", notes)
+
+
+def _to(variable: Variable, wanted: str, kind: str, notes: list[str]) -> float:
+    scale = factor(variable.units or wanted, wanted)
+    if not scale:
+        raise InputError(f"{variable.name} is in '{variable.units}', which is not {kind}")
+    if not variable.units:
+        notes.append(f"{variable.name} has no units: {wanted} are assumed")
+    elif scale != 1:
+        notes.append(f"{variable.name} is converted from {variable.units} to {wanted}")
+    return scale
 
 
 def doubt_about_height(name: str, mean: float, pressure: float | None) -> list[str]:
@@ -95,8 +78,3 @@ def doubt_about_height(name: str, mean: float, pressure: float | None) -> list[s
         return []
     guess = "a geopotential labelled as a height" if too_large else "mislabelled, or an anomaly"
     return [f"warning: {name} averages {mean:.0f} m, so it may be {guess}; check its units"]
-
-
-def _compact(units: str) -> str:
-    """One spelling for `m**2 s**-2`, `m+2 s-2` and `m^2 s^-2`."""
-    return re.sub(r"[\s*^+.()]", "", units.lower()).translate(str.maketrans("²¹⁻", "21-"))

@@ -1,24 +1,26 @@
 """Everything usable in the files that a user names."""
 
 import glob
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from itertools import count
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from ttsphere.errors import InputError
 from ttsphere.readers import fv3
 from ttsphere.readers.coordinates import is_named, printable
-from ttsphere.readers.formats import is_zarr, open_datasets, reading
-from ttsphere.readers.layouts import NotAField
+from ttsphere.readers.formats import UNDATED, is_zarr, open_datasets, reading
+from ttsphere.readers.layouts import Layout, NotAField, recognise
 from ttsphere.readers.variable import Variable
 
 if TYPE_CHECKING:
     import xarray as xr
 
 _RUN_FIELDS = "fields.nc"
-_GEOMETRY = ("area", "cell_area", "areacella")
+_GEOMETRY = {"cell_area", "areacella", *fv3.GEOMETRY}
 
 
 @dataclass
@@ -29,6 +31,8 @@ class Source:
     variables: dict[str, Variable] = field(default_factory=dict)
     refused: dict[str, str] = field(default_factory=dict)  # why each other field cannot be used
     notes: list[str] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)  # the variables that are no fields at all
+    attributes: dict[str, Any] = field(default_factory=dict)
     _files: ExitStack = field(default_factory=ExitStack)
 
     @classmethod
@@ -41,7 +45,7 @@ class Source:
             source._add(Variable.of(data))
         else:
             source = cls("the dataset")
-            source._add_dataset(data)
+            source._add_datasets([data])
             source._require_fields()
         return source
 
@@ -56,6 +60,8 @@ class Source:
             return self.variables[name]
         if name in self.refused:
             raise InputError(self.refused[name])
+        if name in self.left_out:
+            raise InputError(f"{name} is not a field of numbers on the globe; choose another")
         raise InputError(
             f"{self.name} has no field {printable(name)}; choose from {', '.join(self.variables)}"
         )
@@ -64,43 +70,72 @@ class Source:
         if not self.variables:
             cause = "no field has latitude and longitude axes; give a global gridded file"
             raise InputError(f"{self.name}: {next(iter(self.refused.values()), cause)}")
+        if self.left_out:
+            names = ", ".join(dict.fromkeys(self.left_out))
+            self.notes.append(f"left out, as not fields of numbers on the globe: {names}")
 
     def _add_file(self, path: Path) -> None:
         if fv3.first_tile(path):
             tiles = [self._files.enter_context(tile) for tile in fv3.open_tiles(path)]
             self.notes.append(f"read {printable(path.name)} with its five sibling tiles")
-            for variable in fv3.variables(path, tiles):
-                self._add(variable)
+            self._add_datasets(tiles, fv3.layout_finder(path, tiles))
             return
-        for dataset in open_datasets(path):
-            self._files.enter_context(dataset)
+        for dataset in [self._files.enter_context(opened) for opened in open_datasets(path)]:
             if fv3.is_tile(dataset):
                 raise fv3.lone_tile(path.name)
             with reading(path.name):
-                self._add_dataset(dataset)
+                self._add_datasets([dataset])
 
-    def _add_dataset(self, dataset: "xr.Dataset") -> None:
-        positions = [n for n in dataset if is_named(n, "latitude") or is_named(n, "longitude")]
-        for name, array in dataset.set_coords(positions).data_vars.items():
-            repeats = len(set(array.dims)) < array.ndim
-            if repeats or name in _GEOMETRY or array.dtype.kind not in "iuf" or not array.size:
+    def _add_datasets(
+        self, parts: list["xr.Dataset"], layout_of: Callable[["xr.DataArray"], Layout] = recognise
+    ) -> None:
+        """One dataset, or one for each tile."""
+        parts = [_with_coordinates(part) for part in parts]
+        self.attributes = parts[0].attrs | self.attributes
+        stretch = {k: v for k, v in parts[0].attrs.items() if k == "STRETCH_FACTOR"}
+        for key, stored in parts[0].variables.items():
+            name = printable(key)
+            if key in parts[0].coords:
                 continue
             try:
-                self._add(Variable.of(array))
+                repeats = len(set(stored.dims)) < stored.ndim
+                if repeats or key in _GEOMETRY or stored.dtype.kind not in "iuf" or not stored.size:
+                    raise NotAField
+                layout = layout_of(parts[0][key].assign_attrs(stretch))
+                self._add(Variable(name, [part[key] for part in parts], layout))
             except NotAField:
-                continue
+                self.left_out.append(name)
             except InputError as error:
-                self.refused[printable(name)] = str(error)
+                self.refused[self._unused(name, self.refused)] = f"{name} {error}"
+
+    @staticmethod
+    def _unused(name: str, taken: dict[str, Any]) -> str:
+        names = (f"{name}~{copy}" if copy > 1 else name for copy in count(1))
+        return next(name for name in names if name not in taken)
 
     def _add(self, variable: Variable) -> None:
-        name, copy = variable.name, 1
-        while name in self.variables:
-            copy += 1
-            name = f"{variable.name}~{copy}"
-        if copy > 1:
+        name = self._unused(variable.name, self.variables)
+        if name != variable.name:
             self.notes.append(f"another field is also named {variable.name}; here it is {name}")
         self.variables[name] = Variable(name, variable.parts, variable.layout)
         self.notes += [note for note in variable.layout.notes if note not in self.notes]
+
+
+def _with_coordinates(dataset: "xr.Dataset") -> "xr.Dataset":
+    """Positions, valid times and grid mappings as unpacked coordinates, declared so or not."""
+    import xarray as xr
+
+    dataset = dataset.set_coords(
+        [
+            name
+            for name, variable in dataset.variables.items()
+            if is_named(name, "latitude")
+            or is_named(name, "longitude")
+            or name == "valid_time"
+            or ("grid_mapping_name" in variable.attrs and variable.ndim < 2)
+        ]
+    )
+    return dataset.assign_coords(xr.decode_cf(dataset.coords.to_dataset(), **UNDATED).coords)
 
 
 def open_source(*paths: str | PathLike[str]) -> Source:

@@ -1,24 +1,28 @@
 """A field in a file, read one horizontal slice at a time."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
+from itertools import islice
+from operator import and_
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ttsphere.errors import InputError
-from ttsphere.readers.axes import DEFAULT_LEVEL, Axis, slice_axes
+from ttsphere.readers.axes import DEFAULT_LEVEL, Axis, NoSuchSlice, slice_axes
 from ttsphere.readers.coordinates import attribute, printable
 from ttsphere.readers.formats import reading
 from ttsphere.readers.layouts import Layout, recognise
+from ttsphere.readers.missing import undeclared_mark, unpacked
+from ttsphere.sphere.grid import to_lon_lat
 from ttsphere.sphere.regrid import SourceGrid
 
 if TYPE_CHECKING:
     import xarray as xr
 
-# NetCDF fills unwritten values with 9.97e36, whether or not an attribute declares it.
-_UNWRITTEN = 1e30
+# How many places along the other axes are tried for one that holds values.
+_MOST_TRIED = 64
 
 Position = Mapping[Axis, int]
 
@@ -60,7 +64,8 @@ class Variable:
 
     @cached_property
     def axes(self) -> list[Axis]:
-        return slice_axes(self.parts[0], self.layout.dimensions)
+        with reading(f"the axes of {self.name}"):
+            return slice_axes(self.parts[0], self.layout.dimensions)
 
     def axis(self, kind: str) -> Axis | None:
         return next((axis for axis in self.axes if axis.kind == kind), None)
@@ -77,39 +82,88 @@ class Variable:
         A request is ignored by a variable that has no such axis, as a surface field has no level.
         """
         wanted: dict[str, float | str | None] = {**(select or {}), "level": level, "time": time}
-        position, notes = {}, []
-        for axis in self.axes:
-            if (request := wanted.get(axis.name)) is not None:
-                position[axis] = axis.index_of(request, self.name)
-                continue
-            position[axis] = axis.default(default_level)
-            if axis.size > 1:
-                notes.append(
-                    f"no {axis.name} was chosen: took {axis.label(position[axis])}, "
-                    f"out of {axis.choices()}"
-                )
-        return position, notes
+        asked = {
+            axis: axis.index_of(request, self.name)
+            for axis in self.axes
+            if (request := wanted.get(axis.name)) is not None
+        }
+        position = self.complete(asked, default_level)
+        return position, [axis.assumed for axis in self.axes if axis.assumed] + [
+            f"no {axis.name} was chosen: took {axis.label(index)}, out of {axis.choices()}"
+            for axis, index in position.items()
+            if axis.size > 1 and axis not in asked
+        ]
+
+    def complete(self, asked: Position, default_level: float = DEFAULT_LEVEL) -> Position:
+        """Fills in the axes left open. Along the other axes, it passes over empty slices."""
+        places = list(islice(self._places(asked, default_level), _MOST_TRIED))
+        if not places or self._indexers(places[0]) is None:
+            raise NoSuchSlice(f"there is no {self.describe(asked)}; choose another combination")
+        held = (
+            place for place in places if len(places) == 1 or np.isfinite(self._values(place)).any()
+        )
+        place = next(held, places[0])
+        return {axis: place[axis] for axis in self.axes}
+
+    def _places(self, asked: Position, default_level: float) -> Iterator[Position]:
+        axis = next((axis for axis in self.axes if axis not in asked), None)
+        if axis is None:
+            yield asked
+            return
+        for index in axis.preferred(default_level):
+            if self._indexers(place := {**asked, axis: index}) is not None:
+                yield from self._places(place, default_level)
+                if axis.kind != "other":
+                    return
+
+    def _indexers(self, position: Position) -> dict[Hashable, int] | None:
+        """Where a slice is stored, if it is."""
+        found = {a.dimension: i for a, i in position.items() if a.dimension and a.indices is None}
+        if matches := [a.indices == i for a, i in position.items() if a.indices is not None]:
+            match = reduce(and_, matches)
+            if not match.any():
+                return None
+            found |= dict(zip(match.dims, np.argwhere(match.values)[0].tolist(), strict=True))
+        return found
 
     def describe(self, position: Position) -> str:
         """The variable and its slice in words, such as `z at 500 hPa, 2014-11-12T12:00`."""
         labels = [a.label(i) for a, i in position.items() if a.kind != "other" or a.size > 1]
         return f"{self.name} at {', '.join(labels)}" if labels else self.name
 
-    def read(self, position: Position) -> Slice:
-        indexers = {a.dimension: i for a, i in position.items() if a.dimension is not None}
-        with reading(f"the file that holds {self.name}"):
-            parts = [
-                part.variable.isel(indexers).load().transpose(*self.layout.dimensions).values
-                for part in self.parts
-            ]
-        values = np.array(parts[0] if len(parts) == 1 else parts, dtype=np.float64)
-        if missing := np.count_nonzero(~(np.abs(values) < _UNWRITTEN)):
-            levels = self.axis("level")
-            remedy = "choose a field that covers the globe"
-            if levels and levels.size > 1:
-                remedy = "choose a --level above the ground"
+    def read(self, position: Position, plausible: float = np.inf) -> Slice:
+        """A lone value larger than `plausible` is taken to mark a gap, as -999 always is."""
+        values = self._values(position)
+        if missing := np.count_nonzero(np.isnan(values)):
+            remedy = "choose a field that covers the globe, or fill the gaps first"
+            if missing == values.size:
+                remedy = "nothing is stored there, so choose another level, time or field"
+            elif (levels := self.axis("level")) and levels.size > 1:
+                remedy = "choose a --level above the ground, or fill the gaps first"
+            percent = np.format_float_positional(
+                100 * missing / values.size, 3, fractional=False, trim="-"
+            )
             raise MissingValues(
-                f"{self.describe(position)} has {missing:,} missing values "
-                f"({100 * missing / values.size:.2g}%); {remedy}, or fill the gaps first"
+                f"{self.describe(position)} has {missing:,} missing values ({percent}%); {remedy}"
+            )
+        if (mark := undeclared_mark(values, plausible)) is not None:
+            nearest = np.abs(self.layout.arrange(values == mark)).argmax()
+            lon, lat = np.degrees(to_lon_lat(self.layout.grid.points.reshape(3, -1)[:, nearest]))
+            raise MissingValues(
+                f"{self.describe(position)} is {mark:g} at latitude {lat:.2f}, longitude "
+                f"{lon % 360:.2f} ({np.count_nonzero(values == mark):,} in all), far from the "
+                "other values; that looks like a mark for missing data, so fill the gaps first"
             )
         return Slice(self.layout.grid, self.layout.arrange(values))
+
+    def _values(self, position: Position) -> np.ndarray:
+        if (indexers := self._indexers(position)) is None:
+            raise MissingValues(
+                f"there is no {self.describe(position)}; choose another combination"
+            )
+        with reading(f"the file that holds {self.name}"):
+            parts = [
+                unpacked(part.variable.isel(indexers).compute().transpose(*self.layout.dimensions))
+                for part in self.parts
+            ]
+        return parts[0] if len(parts) == 1 else np.array(parts)

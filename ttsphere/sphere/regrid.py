@@ -20,6 +20,18 @@ Function = Callable[[np.ndarray], np.ndarray]
 _OVERLAP = 28
 # How far, in cells, a cube's points may lie from straight gnomonic lines.
 _CROOKED = 0.02
+# Each FV3 tile's unit vectors along its columns, along its rows and through its centre.
+_FV3_FRAMES = np.array(
+    [
+        [[0, 1, 0], [0, 0, 1], [1, 0, 0]],
+        [[-1, 0, 0], [0, 0, 1], [0, 1, 0]],
+        [[-1, 0, 0], [0, -1, 0], [0, 0, 1]],
+        [[0, 0, -1], [0, -1, 0], [-1, 0, 0]],
+        [[0, 0, -1], [1, 0, 0], [0, -1, 0]],
+        [[0, 1, 0], [1, 0, 0], [0, 0, -1]],
+    ]
+)
+_FV3_TURN = np.radians(-10)
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +98,17 @@ class CubeGrid:
     @classmethod
     def equiangular(cls, n: int) -> "CubeGrid":
         return cls(Grid(n).all_points())
+
+    @classmethod
+    def of_fv3(cls, n: int) -> "CubeGrid":
+        """FV3's gnomonic cube, whose cells are evenly spaced along the cube's edges."""
+        edges = np.sqrt(2) * np.tan(np.linspace(-1, 1, n + 1) * np.arcsin(1 / np.sqrt(3)))
+        local = np.stack([*np.meshgrid(edges, edges), np.ones((n + 1, n + 1))])
+        local /= np.linalg.norm(local, axis=0)
+        centres = local[:, 1:, 1:] + local[:, 1:, :-1] + local[:, :-1, 1:] + local[:, :-1, :-1]
+        x, y, z = np.einsum("fac,aij->cfij", _FV3_FRAMES, centres / np.linalg.norm(centres, axis=0))
+        turned = (x + 1j * y) * np.exp(1j * _FV3_TURN)
+        return cls(np.stack([turned.real, turned.imag, z]))
 
     @property
     def resolution(self) -> int:
