@@ -77,7 +77,7 @@ def test_rows_may_alternate_in_direction(grib, field, columns):
 def test_a_reduced_gaussian_grid(tmp_path, field, edition):
     message = eccodes.codes_grib_new_from_samples(f"reduced_gg_pl_32_grib{edition}")
     eccodes.codes_set_key_vals(message, {"shortName": "u", "bitsPerValue": 24})
-    eccodes.codes_set_values(message, np.arange(eccodes.codes_get(message, "numberOfDataPoints")))
+    eccodes.codes_set_values(message, np.arange(eccodes.codes_get_array(message, "pl").sum()))
     places = (eccodes.codes_get_array(message, key) for key in ("longitudes", "latitudes"))
     eccodes.codes_set_values(message, field.at(*places))
     (tmp_path / "a").write_bytes(eccodes.codes_get_message(message))
