@@ -34,7 +34,7 @@ def dense() -> None:
     undamped = None
     for setting in SETTINGS:
         plan = make_plan("run", ttsphere.load_config(backend="dense", **RUN, **setting))
-        solver = plan.model.solver("dense", plan.config, plan.mesh)
+        solver = plan.solver("dense")
         start = solver.start()
         end = solver.advance(start, plan.schedule.steps)
         faces = np.asarray(end.fields)

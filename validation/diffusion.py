@@ -74,7 +74,7 @@ def speed() -> None:
         config = ttsphere.load_config(case="diffusion", n=n, rank=TIMED_RANK, no_fields=True)
         plan, best = make_plan("compare", config), {}
         for backend in plan.backends:
-            solver = plan.model.solver(backend, plan.config, plan.mesh)
+            solver = plan.solver(backend)
             state, times = solver.advance(solver.start(), 1), []
             for _ in range(2):
                 began = time.perf_counter()

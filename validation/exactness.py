@@ -22,17 +22,17 @@ def course(backend, **options):
     """The scaled variables after each step, the tolerance, and the last snapshot."""
     plan = make_plan("compare", make_config({"steps": STEPS, **options}))
     solver, equation = (
-        plan.model.solver(backend, plan.config, plan.mesh),
+        plan.solver(backend),
         plan.model.problem.equation,
     )
-    state, cells, history = solver.start(), np.arange(plan.config.n), []
+    state, cells, history = solver.start(), np.arange(plan.model.n), []
     scales = np.array(equation.scales)[:, None, None]
     for _ in range(STEPS):
         state = solver.advance(state, 1)
         snapshot = solver.snapshot(state)
         faces = [snapshot.sample(face, cells, cells) / scales for face in range(6)]
         history.append(np.array(faces)[:, : equation.variables])
-    return np.array(history), plan.config.tol, snapshot
+    return np.array(history), plan.configuration["tol"], snapshot
 
 
 def full_rank():

@@ -59,7 +59,7 @@ def whole_run(case, backend, size, dt):
         error = spectral(case, size).error(day, steps)
         return {"error": error if math.isfinite(error) else None, "steps": steps}
     plan = make_plan("run", ttsphere.Config(case=case, n=size, days=day, backend=backend))
-    solver, steps = plan.model.solver(backend, plan.config, plan.mesh), plan.schedule.steps
+    solver, steps = plan.solver(backend), plan.schedule.steps
     state, ranks = solver.start(), Counter()
     for done in range(0, steps, STRETCH):
         state = solver.advance(state, count := min(STRETCH, steps - done))

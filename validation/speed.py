@@ -122,7 +122,7 @@ def _adaptive_and_fixed(config):
         solver = timing.solver_of(plan)
         seconds, state = timing.time_steps(solver, start := solver.start(), config.steps)
         found = plan.model.measure(
-            solver.snapshot(state), config.steps * plan.config.dt, None, True
+            solver.snapshot(state), config.steps * plan.schedule.dt, None, True
         )
         return seconds, found.errors["l2"], [s.core.shape[-1] for s in (start, state)]
 

@@ -56,7 +56,7 @@ class Run:
         config = make_config({"case": trial.case, "n": trial.n, **length, **trial.options})
         self.plan = make_plan("compare", config)
         self.model, self.backend = self.plan.model, backend
-        self.solver = self.model.solver(backend, self.plan.config, self.plan.mesh)
+        self.solver = self.plan.solver(backend)
         if backend == "tt" and trial.oversampling:
             self.solver.policy = replace(self.solver.policy, oversampling=trial.oversampling)
         self.state = self.solver.start()
@@ -155,7 +155,7 @@ def run_trial(trial: Trial) -> dict[str, Any]:
         for run, progress in zip(every, saved, strict=True):
             run.go_on_from(progress)
     plan = runs[trial.backends[0]].plan
-    result: dict[str, Any] = {"dt": plan.schedule.dt, "tol": plan.config.tol, "days": {}}
+    result: dict[str, Any] = {"dt": plan.schedule.dt, "tol": plan.configuration["tol"], "days": {}}
     pictures = {}
     try:
         for day in trial.days:

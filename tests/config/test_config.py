@@ -110,13 +110,13 @@ def test_an_override_displaces_its_rival(load):
 def test_a_printed_configuration_reads_back(load):
     config = load_config(init="a b.nc", time="2020-01-01", latlon=0.5, dt=1 / 3, out="Null.d")
     assert config.latlon == "720x360"
-    assert load(to_yaml(config)).model_dump() == config.model_dump()
+    assert load(to_yaml(config.model_dump(mode="json"))).model_dump() == config.model_dump()
 
 
 @pytest.mark.parametrize("value", ["[Constant, cosine-bell]", "constant, cosine_bell"])
 def test_tracers_are_a_list(load, value):
     config = load(f"tracers: {value}")
-    assert config.tracers == load(to_yaml(config)).tracers == ("constant", "cosine-bell")
+    assert config.tracers == load(to_yaml(config.model_dump(mode="json"))).tracers == ("constant", "cosine-bell")
 
 
 def test_a_planet_may_be_given_whole():

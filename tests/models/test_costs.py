@@ -54,7 +54,7 @@ def product_flops(program):
 def test_the_formula_for_a_tt_step_follows_the_products_that_it_traces(n, rank):
     config = Config(case="williamson2", n=n, rank=rank, kernels="jax", no_fields=True)
     plan = make_plan("run", config)
-    solver = plan.model.solver("tt", plan.config, plan.mesh)
+    solver = plan.solver("tt")
     arguments = solver.tables, (state := solver.start())
     with jax.enable_x64(True):
         traced = jax.make_jaxpr(solver.layout.sharded(solver._step, arguments, state))(*arguments)

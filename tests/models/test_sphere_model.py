@@ -5,12 +5,16 @@ import pytest
 
 from ttsphere import Config, InputError, cases, load_cores, tt
 from ttsphere.diagnostics import interpolation, sampling
-from ttsphere.models.build import build_model
 from ttsphere.output.cores import Cores
 from ttsphere.simulation.frame import Frame
+from ttsphere.simulation.plan import make_plan
 
 RADIUS = 6.37122e6
 SPEED = 2 * np.pi * RADIUS / (12 * 86400)
+
+
+def build_model(config, problem=None):
+    return make_plan("run", config, problem).model
 
 
 class Formula:
@@ -97,7 +101,7 @@ def test_sampled_figures_are_right_and_cost_the_same_at_any_size():
         state = Formula(model, 1 + 1e-6)
         measured = model.measure(state, 0.0, None, errors=True)
         cells.append(state.cells)
-        assert "128 x 128" in model.notes[0]
+        assert "128 x 128" in next(model.notes())
         assert measured.errors == pytest.approx({"l1": 1e-6, "l2": 1e-6, "linf": 1e-6})
         assert measured.gross_mass / (4 * np.pi * RADIUS**2) == pytest.approx(2363.0213, rel=1e-4)
         assert model.difference(state, Formula(model)) == pytest.approx(1e-6)

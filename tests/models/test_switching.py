@@ -14,7 +14,7 @@ from ttsphere.simulation.plan import make_plan
 
 def solvers(**options):
     plan = make_plan("run", Config(backend="auto", **options))
-    return [plan.model.solver(backend, plan.config, plan.mesh) for backend in ("tt", "dense")]
+    return [plan.solver(backend) for backend in ("tt", "dense")]
 
 
 def whole(snapshot, n):

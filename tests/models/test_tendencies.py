@@ -82,7 +82,7 @@ def test_rates_are_those_of_the_named_fields():
     ids=["integer", "loop", "special function"],
 )
 def test_what_the_kernels_would_get_wrong_goes_to_plain_jax(rate):
-    assert plan_for(lambda fields, *_: {"u": rate(fields["u"])}).config.kernels == "jax"
+    assert plan_for(lambda fields, *_: {"u": rate(fields["u"])}).configuration["kernels"] == "jax"
 
 
 @pytest.mark.parametrize(

@@ -32,8 +32,8 @@ Row = dict[str, Any]
 
 def _survey(
     config: Config, sizes: Sequence[int], ranks: Sequence[int], dense_up_to: int | None
-) -> tuple[Machine, list[int]]:
-    """The machine's limits and the dense sizes to run, once every run is known to be possible."""
+) -> tuple[Machine, list[int], dict[str, Any]]:
+    """The machine's limits, the dense sizes and the settings, once every run is known possible."""
     plan = make_plan("run", at_size(config, sizes[-1], ranks[-1]))
     solver_of(plan)
     plan.check_size()
@@ -54,7 +54,7 @@ def _survey(
         raise InputError(
             "the dense solver fits in memory at none of these sizes; add a smaller --n"
         )
-    return measure_machine(plan.mesh, config.precision), dense_sizes
+    return measure_machine(plan.mesh, config.precision), dense_sizes, settings_of(plan)
 
 
 def _row(n: int, timing: Timing, machine: Machine, precision: str) -> Row:
@@ -113,7 +113,7 @@ def bench(
         if rank > n // config.tiles_per_edge:
             raise InputError(f"rank {rank} exceeds the tiles of N = {n}; lower it, or raise --n")
     note("measuring this machine's bandwidth and peak flops")
-    machine, dense_sizes = in_own_process(_survey, config, sizes, ranks, dense_up_to)
+    machine, dense_sizes, settings = in_own_process(_survey, config, sizes, ranks, dense_up_to)
 
     def run(n: int, rank: int | None) -> tuple[Timing, Row]:
         note(f"timing C{n}, " + (f"TT at rank {rank}" if rank else "dense"))
@@ -138,7 +138,7 @@ def bench(
     return {
         "format_version": FORMAT_VERSION,
         "versions": versions(),
-        "settings": settings_of(config) | {"steps": config.steps},
+        "settings": settings | {"steps": config.steps},
         "machine": asdict(machine),
         "results": rows,
         "crossovers": [crossover([r for r in rows if r["rank"] == rank]) for rank in ranks],

@@ -48,15 +48,15 @@ def estimate(
 
     def figures(backend: str, size: int) -> dict[str, Any]:
         size += -size % tiles
-        model = make_plan("run", at_size(config, size, rank, steps=1)).model
-        needed = int(model.memory_needed(backend))
+        sized = make_plan("run", at_size(config, size, rank, steps=1))
+        needed = sized.memory_needed(backend)
         return {
             "flops": work(backend, size).flops,
             "bytes": work(backend, size).traffic * word_bytes(config.precision),
             "memory_bytes": needed,
             "fits": needed <= memory,
             "seconds_per_step": seconds(backend, size),
-            "seconds_per_day": seconds(backend, size) * DAY / model.stable_step(),
+            "seconds_per_day": seconds(backend, size) * DAY / sized.model.stable_step(),
         }
 
     # TT's time grows more slowly with N, so the two cross once.
@@ -71,7 +71,7 @@ def estimate(
         "format_version": FORMAT_VERSION,
         "n": n,
         "rank": rank,
-        "settings": settings_of(config),
+        "settings": settings_of(plan),
         "machine": {"hardware": hardware(plan.mesh), "probed": probed["date"]},
         **{backend: figures(backend, n) for backend in prices},
         "speedup": seconds("dense", n) / seconds("tt", n),

@@ -48,7 +48,7 @@ def time_one(config: Config, n: int, rank: int | None) -> tuple[Work, float]:
 def _cache_file(plan: Plan) -> Path:
     """A probe holds for one machine, one scheme and one state of the source."""
     edited = max(path.stat().st_mtime for path in Path(ttsphere.__file__).parent.rglob("*.py"))
-    key = [FORMAT_VERSION, versions(), edited, hardware(plan.mesh), settings_of(plan.config)]
+    key = [FORMAT_VERSION, versions(), edited, hardware(plan.mesh), settings_of(plan)]
     name = hashlib.sha256(json.dumps(key).encode()).hexdigest()[:24]
     return runtime.cache_directory() / "probes" / f"{name}.json"
 

@@ -51,8 +51,8 @@ def at_size(config: Config, n: int, rank: int | None, **more: Any) -> Config:
     return config.changed(n=n, rank=rank, backend="tt" if rank else "dense", no_fields=True, **more)
 
 
-def settings_of(config: Config) -> dict[str, Any]:
-    return {name: getattr(config, name) for name in SETTINGS} | {"devices": config.devices or 1}
+def settings_of(plan: Plan) -> dict[str, Any]:
+    return {name: plan.record[name] for name in SETTINGS} | {"devices": plan.mesh.size}
 
 
 def solver_of(plan: Plan) -> Any:
@@ -62,7 +62,7 @@ def solver_of(plan: Plan) -> Any:
         raise InputError(
             f"the costs of {model.name} are not modelled; give an advection or shallow-water case"
         )
-    return model.solver(plan.config.backend, plan.config, plan.mesh)
+    return plan.solver()
 
 
 def work_of(layout: Layout, rank: int | None) -> Work:

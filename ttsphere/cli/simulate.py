@@ -73,10 +73,10 @@ def _print_plan(command: Any, config: Any, as_json: bool) -> None:
     try:
         plan.check_size()
     except InputError as refusal:  # no error: the run may be meant for a larger machine
-        plan.notes.append(f"warning: {refusal}")
+        plan = plan.with_notes(f"warning: {refusal}")
     if plan.backends == ("auto",):
-        dense = readable(plan.model.memory_needed("dense"))
-        plan.notes.append(f"the memory is TT's; while the run is dense, it needs about {dense}")
+        dense = readable(plan.memory_needed("dense"))
+        plan = plan.with_notes(f"the memory is TT's; while the run is dense, it needs about {dense}")
     facts = plan.describe()
     for note in plan.notes:
         print_note(note)
@@ -84,7 +84,7 @@ def _print_plan(command: Any, config: Any, as_json: bool) -> None:
         print_json(facts)
     else:
         click.echo(
-            f"{to_yaml(plan.config)}"
+            f"{to_yaml(plan.configuration)}"
             f"# {facts['steps']} steps of {facts['dt']:.6g} s, with {facts['outputs']} outputs\n"
             f"# memory needed: about {readable(facts['memory_bytes'])} of arrays, "
             f"of {readable(facts['memory_available_bytes'])} free\n"

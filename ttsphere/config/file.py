@@ -28,8 +28,8 @@ def load_config(source: Source = None, **overrides: Any) -> Config:
     return make_config(_read(Path(source)), overrides, origin=f"{source}: ")
 
 
-def to_yaml(config: Config) -> str:
-    options = config.model_dump(mode="json", exclude_none=True)
+def to_yaml(record: Mapping[str, Any]) -> str:
+    options = {name: value for name, value in record.items() if value is not None}
     return yaml.safe_dump({"version": FORMAT_VERSION} | options, sort_keys=False)
 
 

@@ -67,7 +67,7 @@ class Simulator:
         if not (isinstance(floor, Real) and 0 <= floor < 1):
             raise InputError(f"floor is {floor!r}; give a number from 0 to 1, such as {FLOOR}")
         plan = make_plan("run", settings, problem)
-        solver: Any = plan.model.solver(settings.backend, plan.config, plan.mesh)
+        solver: Any = plan.solver()
         if not isinstance(getattr(getattr(solver, "problem", None), "equation", None), Moving):
             raise InputError("a Simulator runs advection or shallow water on the sphere")
         if solver.discretisation.precision != "float64":

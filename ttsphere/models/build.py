@@ -1,16 +1,23 @@
-"""From a configuration to the model that it names."""
+"""From the options to the model that they name. Each is read only where it has an effect."""
 
-from collections.abc import Sequence
+from dataclasses import asdict, replace
+from typing import NamedTuple
+
+from jax.sharding import Mesh
 
 from ttsphere import cases
 from ttsphere.cases import tracers
-from ttsphere.config.options import Config
+from ttsphere.config.reading import Reading
+from ttsphere.equations.diffusion import Diffusion
+from ttsphere.equations.forced import Tendency
+from ttsphere.equations.reconstruction import Reconstruction
+from ttsphere.equations.shallow_water import ShallowWater
 from ttsphere.errors import InputError
-from ttsphere.models.damped_model import DampedModel
-from ttsphere.models.diffusion_model import DiffusionModel
+from ttsphere.models import tendencies
 from ttsphere.models.model import Model
 from ttsphere.models.sphere_model import SphereModel
-from ttsphere.scheme.conduction import DiffusionProblem
+from ttsphere.native.kernel import unavailable
+from ttsphere.scheme.damping import Damping
 from ttsphere.scheme.problem import Problem
 from ttsphere.sphere.grid import Grid
 
@@ -19,54 +26,107 @@ OWN_PROBLEM = "custom"
 SHORT_RUN_DAYS = 1.0
 
 
-def is_planar(config: Config) -> bool:
-    return (config.case or "").startswith("planar")
+class Start(NamedTuple):
+    problem: Problem
+    name: str
+    days: float = SHORT_RUN_DAYS
+    notes: tuple[str, ...] = ()
 
 
-def build_model(config: Config, problem: Problem | None = None) -> Model:
-    if problem is not None:
-        if config.case or config.init:
-            raise InputError("give a problem, a case or a starting file, but only one of them")
-        return _on_sphere(config, problem, OWN_PROBLEM, SHORT_RUN_DAYS)
-    if config.init is not None:
-        from ttsphere.cases import from_file
+def build_model(
+    options: Reading, mesh: Mesh, problem: Problem | None, tendency: Tendency | None
+) -> tuple[Model, list[str]]:
+    """The model, and what the user must be told about how it was made."""
+    if problem is None and (options.case or "").startswith("planar"):
+        from ttsphere.models.planar_model import planar_model
 
-        problem, notes = from_file.build(
-            config.init,
-            grid=Grid(config.n, config.tiles_per_edge),
-            planet=config.planet,
-            flux=config.flux,
-            level=config.level,
-            time=config.time,
-            orography=config.orography,
-            smooth=config.smooth,
-            balance=config.balance,
-            tracer=config.tracer,
+        if tendency is not None:
+            raise InputError("a tendency can be added only on the sphere")
+        tuned, notes = _kernels(options, mesh, None)
+        return planar_model(options, tuned), notes
+    grid = Grid(options.n, options.tiles_per_edge)
+    start = _start(options, grid) if problem is None else _own_start(options, problem)
+    problem = start.problem
+    options.use("radius")
+    if isinstance(problem.equation, ShallowWater):
+        options.use("gravity", "rotation", "flux")
+    if options.tracers:
+        problem = tracers.with_tracers(problem, tracers.shapes(options.tracers))
+    forcing_notes = []
+    if tendency is not None:
+        problem, forcing_notes = tendencies.forced(problem, tendency)
+    tuned, notes = _kernels(options, mesh, problem if tendency else None)
+    model = SphereModel(
+        start.name,
+        problem,
+        grid,
+        start.days,
+        tuned=tuned,
+        precision=options.precision,
+        writes_cells=options.zarr or not options.no_fields,
+    )
+    if not isinstance(problem.equation, Diffusion):
+        model = replace(
+            model,
+            reconstruction=Reconstruction(options.reconstruction, options.limiter),
+            damping=Damping(options.viscosity, options.hyperdiffusion),
+            degree=options.degree,
         )
-        return _on_sphere(config, problem, config.init.stem, SHORT_RUN_DAYS, notes)
-    if is_planar(config):
-        from ttsphere.models.planar_model import PlanarModel
-
-        if config.tracers:
-            raise InputError("the planar cases carry no tracers; drop --tracers")
-        return PlanarModel(config)
-    name = config.case or DEMONSTRATION
-    problem = cases.build(name, alpha=config.alpha, planet=config.planet, flux=config.flux)
-    days = cases.CASES[name].default_days if config.case else SHORT_RUN_DAYS
-    untilted = config.alpha != Config().alpha and not cases.CASES[name].tilted
-    notes = [f"{name} has no tilt, so --alpha has no effect"] if untilted else []
-    return _on_sphere(config, problem, name, days, notes)
+    elif options.degree:
+        raise InputError("diffusion takes no --degree; drop it")
+    return model, [*start.notes, *notes, *forcing_notes]
 
 
-def _on_sphere(
-    config: Config, problem: Problem, name: str, days: float, notes: Sequence[str] = ()
-) -> SphereModel:
-    if config.tracers:
-        problem = tracers.with_tracers(problem, tracers.shapes(config.tracers))
-    return _model_of(config, problem)(config, problem, name, days, notes)
+def _start(options: Reading, grid: Grid) -> Start:
+    # Which of these two matter depends on the equation, which is not known yet.
+    planet, flux = options.asked.planet, options.asked.flux
+    if options.init is None:
+        name = options.settle("case", options.case or DEMONSTRATION)
+        problem = cases.build(name, alpha=options.asked.alpha, planet=planet, flux=flux)
+        if cases.CASES[name].tilted:
+            options.use("alpha")
+        days = cases.CASES[name].default_days if options.case else SHORT_RUN_DAYS
+        return Start(problem, name, days)
+    from ttsphere.cases import from_file
+
+    problem, notes = from_file.build(
+        options.init,
+        grid=grid,
+        planet=planet,
+        flux=flux,
+        level=options.level,
+        time=options.time,
+        orography=options.orography,
+        smooth=options.smooth,
+        balance=options.balance,
+        tracer=options.tracer,
+    )
+    return Start(problem, options.init.stem, notes=tuple(notes))
 
 
-def _model_of(config: Config, problem: Problem) -> type[SphereModel]:
-    if isinstance(problem, DiffusionProblem):
-        return DiffusionModel
-    return DampedModel if config.viscosity or config.hyperdiffusion else SphereModel
+def _own_start(options: Reading, problem: Problem) -> Start:
+    """A problem brings its own planet and flux, which the record must show."""
+    if not isinstance(problem, Problem):
+        raise InputError("`problem` takes what ttsphere.cases.from_functions returns")
+    own = asdict(problem.equation.planet)
+    if isinstance(problem.equation, ShallowWater):
+        own["flux"] = problem.equation.flux
+    for name, value in sorted(own.items()):
+        if (given := options.default_to(name, value)) != value:
+            raise InputError(
+                f"{name} is {given}, but the problem was made with {value}; "
+                "set it where the problem is made"
+            )
+    if options.case or options.init:
+        raise InputError("give a problem, a case or a starting file, but only one of them")
+    return Start(problem, OWN_PROBLEM)
+
+
+def _kernels(options: Reading, mesh: Mesh, forced: Problem | None) -> tuple[bool, list[str]]:
+    """Whether the compiled kernels run, with a note if they should and cannot."""
+    on_cpus = mesh.devices.flat[0].platform == "cpu"
+    wanted = options.kernels == "tuned" and options.precision == "float64" and on_cpus
+    obstacle = wanted and (unavailable() or (forced and tendencies.obstacle(forced)))
+    kernels = options.settle("kernels", "tuned" if wanted and not obstacle else "jax")
+    note = f"the run uses plain JAX, which on CPUs is several times slower: {obstacle}"
+    return kernels == "tuned", [note] if obstacle else []

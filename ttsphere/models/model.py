@@ -6,9 +6,16 @@ from typing import Any, NamedTuple, Protocol
 
 from jax.sharding import Mesh
 
-from ttsphere.config.options import Config
 from ttsphere.output.layout import Band, Layout
 from ttsphere.scheme.solver import Solver
+from ttsphere.tt_solver.policy import RankPolicy
+
+# The memory of an adaptive run is foretold at this rank.
+USUAL_RANK = 32
+
+
+def expected_rank(ranks: RankPolicy, size: int) -> int:
+    return min(ranks.rank or min(ranks.max_rank or USUAL_RANK, USUAL_RANK), size)
 
 
 class Measurement(NamedTuple):
@@ -20,17 +27,41 @@ class Measurement(NamedTuple):
 
 
 class Model(Protocol):
-    """A problem on its grid. `backend` is "tt" or "dense", and a snapshot is that solver's.
+    """A problem on its grid, with its scheme: a value that never changes.
+
+    `ranks` is the TT solver's policy, or None for the dense solver.
 
     A TT snapshot must have `rank`, `needed` (a count for each tile) and `stored_values`, and a
     TT solver `peak_rank`.
     """
 
-    name: str
-    default_days: float
-    notes: list[str]  # what the user must be told before the run
-    dense_values: int  # how many numbers the dense state holds
-    layout: Layout  # of fields.nc
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def n(self) -> int: ...
+
+    @property
+    def default_days(self) -> float: ...
+
+    @property
+    def dense_values(self) -> int:
+        """How many numbers the dense state holds."""
+
+    @property
+    def layout(self) -> Layout:
+        """Of fields.nc."""
+
+    @property
+    def most_modes(self) -> tuple[int, str]:
+        """The highest rank that a tile can have, and why."""
+
+    @property
+    def fixed_rank_uses_tol(self) -> bool:
+        """Whether a run at a fixed rank still reports what the tolerance would need."""
+
+    def notes(self) -> Iterator[str]:
+        """What the user must be told before the run."""
 
     def stable_step(self) -> float: ...
 
@@ -39,11 +70,10 @@ class Model(Protocol):
 
     def default_tolerance(self, dt: float, mesh: Mesh) -> float: ...
 
-    def memory_needed(self, backend: str) -> int:
+    def memory_needed(self, ranks: RankPolicy | None) -> int:
         """Peak bytes of the solver's arrays."""
 
-    def solver(self, backend: str, config: Config, mesh: Mesh) -> Solver:
-        """`config` now has its `dt` and a numeric `tol`."""
+    def solver(self, dt: float, mesh: Mesh, ranks: RankPolicy | None) -> Solver: ...
 
     def measure(
         self, snapshot: Any, seconds: float, write: Callable[[Band], None] | None, errors: bool

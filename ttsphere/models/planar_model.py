@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -9,19 +11,22 @@ import numpy as np
 from jax.sharding import Mesh
 
 from ttsphere.cases.common import DAY
-from ttsphere.config.options import Config, flag, suggestion
+from ttsphere.config.options import flag, suggestion
+from ttsphere.config.reading import DEFAULTS, Reading
 from ttsphere.errors import InputError
 from ttsphere.files import replacing
-from ttsphere.models.model import Measurement
-from ttsphere.models.sphere_model import ErrorNorms, expected_rank
+from ttsphere.models.model import Measurement, expected_rank
+from ttsphere.models.sphere_model import ErrorNorms
 from ttsphere.output.layout import Band, Layout, Variable
 from ttsphere.planar import compressed, dense, setup
-from ttsphere.planar.cases import CASES, GRAVITY
+from ttsphere.planar.cases import CASES, GRAVITY, Case
 from ttsphere.planar.compiled import tt_solver
 from ttsphere.planar.scheme import ORDERS, VARIABLES
+from ttsphere.planar.setup import Setup
 from ttsphere.scheme.solver import Solver
 from ttsphere.sphere.bands import row_bands
 from ttsphere.tt import storage
+from ttsphere.tt_solver.policy import RankPolicy
 
 # Every other option must be left at its default. An option that is new is therefore refused.
 _OPTIONS = {
@@ -38,45 +43,74 @@ _FIELDS = {
 }
 
 
-def with_planar_defaults(config: Config) -> Config:
-    """The configuration that a planar case really runs, or an InputError if it cannot."""
-    if config.case not in CASES:
-        advice = suggestion(config.case or "", CASES, f"use {', '.join(CASES)}")
-        raise InputError(f"there is no case {config.case!r}; {advice}")
-    plain = Config()
-    for name in sorted(Config.model_fields.keys() - _OPTIONS):
-        if getattr(config, name) != getattr(plain, name):
+def planar_model(options: Reading, tuned: bool) -> "PlanarModel":
+    """Raises InputError for an option that only the sphere has."""
+    if options.case not in CASES:
+        advice = suggestion(options.case, CASES, f"use {', '.join(CASES)}")
+        raise InputError(f"there is no case {options.case!r}; {advice}")
+    for name, value in sorted(options.asked):
+        if name not in _OPTIONS and value != getattr(DEFAULTS, name):
             raise InputError(f"{flag(name)} does not apply to the planar cases; drop it")
-    if (config.devices or 1) > 1 or config.backend not in ("tt", "dense"):
+    if (options.devices or 1) > 1 or options.asked.backend == "auto":
         raise InputError("a planar case runs on one device, with --backend tt or dense")
-    own = {"reconstruction": "upwind5", "flux": "rusanov"}
-    config = config.changed(**{k: v for k, v in own.items() if k not in config.model_fields_set})
-    if config.flux != "rusanov" or config.reconstruction not in ORDERS:
+    reconstruction = options.default_to("reconstruction", "upwind5")
+    if options.default_to("flux", "rusanov") != "rusanov" or reconstruction not in ORDERS:
         raise InputError(
             f"the planar cases take --flux rusanov, and --reconstruction {', '.join(ORDERS)}"
         )
-    return config
+    writes_cells = options.zarr or not options.no_fields
+    return PlanarModel(
+        options.case, options.n, reconstruction, tuned, writes_cells, options.dt is None
+    )
 
 
+@dataclass(frozen=True, eq=False)
 class PlanarModel:
-    def __init__(self, config: Config) -> None:
-        self.config = config = with_planar_defaults(config)
-        self.name, self.n = str(config.case), config.n
-        self.case = CASES[self.name]
-        self.default_days = self.case.seconds / DAY
-        self.dense_values = VARIABLES * self.n**2
-        self.setup = setup.Setup(self.case, self.n, config.reconstruction, self.stable_step())
-        self.layout = Layout(
+    name: str
+    n: int
+    reconstruction: str
+    tuned: bool
+    writes_cells: bool  # whether the output visits every cell anyway
+    papers_step: bool  # whether the step is left to the paper's rule
+
+    fixed_rank_uses_tol = False
+
+    @property
+    def case(self) -> Case:
+        return CASES[self.name]
+
+    @property
+    def default_days(self) -> float:
+        return self.case.seconds / DAY
+
+    @property
+    def dense_values(self) -> int:
+        return VARIABLES * self.n**2
+
+    @property
+    def most_modes(self) -> tuple[int, str]:
+        return self.n, "the side of the domain"
+
+    @cached_property
+    def setup(self) -> Setup:
+        return Setup(self.case, self.n, self.reconstruction, self.stable_step())
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout(
             {"y": self.n, "x": self.n},
             {axis: Variable((axis,), {"units": "m", "axis": axis.upper()}) for axis in "xy"},
             {name: Variable(("y", "x"), about) for name, about in _FIELDS.items()},
             lambda: iter([Band((0,), dict.fromkeys("xy", self._centres()))]),
         )
-        self.notes: list[str] = []
-        self._count = self.n
-        if config.no_fields and not config.zarr and self.n > _MOST_LINES:
-            self._count = _MOST_LINES
-            self.notes.append(
+
+    @property
+    def _count(self) -> int:
+        return self.n if self.writes_cells else min(self.n, _MOST_LINES)
+
+    def notes(self) -> Iterator[str]:
+        if self._count < self.n:
+            yield (
                 "with --no-fields at this size, errors, difference and energy come from "
                 f"{_MOST_LINES} x {_MOST_LINES} cells; mass is summed over all"
             )
@@ -87,30 +121,27 @@ class PlanarModel:
     def stable_step(self) -> float:
         """The paper's step, which keeps the scheme's order in time, where that is stable."""
         stable = setup.stable_step(self.case, self.n)
-        if self.config.dt is not None:
+        if not self.papers_step:
             return stable
-        return min(stable, self.case.paper_step(self.n, ORDERS[self.config.reconstruction]))
+        return min(stable, self.case.paper_step(self.n, ORDERS[self.reconstruction]))
 
     def fingerprint(self) -> list[float]:
         return [self.case.side, self.case.depth, *self.case.scales.tolist()]
 
     def default_tolerance(self, dt: float, mesh: Mesh) -> float:
-        return setup.default_tolerance(self.n, self.config.reconstruction)
+        return setup.default_tolerance(self.n, self.reconstruction)
 
-    def memory_needed(self, backend: str) -> int:
-        if backend == "dense":
+    def memory_needed(self, ranks: RankPolicy | None) -> int:
+        if ranks is None:
             return dense.memory_needed(self.n)
-        return compressed.memory_needed(self.n, expected_rank(self.config, self.n))
+        return compressed.memory_needed(self.n, expected_rank(ranks, self.n))
 
-    def solver(self, backend: str, config: Config, mesh: Mesh) -> Solver:
-        assert config.dt is not None
-        tuned = config.kernels == "tuned" and mesh.devices.flat[0].platform == "cpu"
-        chosen = setup.Setup(self.case, self.n, self.config.reconstruction, config.dt, tuned=tuned)
-        if backend == "dense":
+    def solver(self, dt: float, mesh: Mesh, ranks: RankPolicy | None) -> Solver:
+        chosen = Setup(self.case, self.n, self.reconstruction, dt, tuned=self.tuned)
+        if ranks is None:
             return dense.DenseSolver(chosen)
         # A fixed rank keeps whatever fits, down to round-off.
-        tol = 0.0 if config.rank else float(config.tol)
-        return tt_solver(chosen, tol, config.rank or config.max_rank)
+        return tt_solver(chosen, 0.0 if ranks.rank else ranks.tol, ranks.rank or ranks.max_rank)
 
     def _bands(self, count: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """`count` evenly spread x, with each band of as many y."""

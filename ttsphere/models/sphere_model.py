@@ -2,70 +2,126 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from jax.sharding import Mesh
 
-from ttsphere.config.options import Config
 from ttsphere.diagnostics import interpolation, sampling
-from ttsphere.diagnostics.quantities import quantities_of
+from ttsphere.diagnostics.quantities import Quantities, quantities_of
+from ttsphere.equations.diffusion import Diffusion
 from ttsphere.equations.reconstruction import Reconstruction
 from ttsphere.errors import InputError
 from ttsphere.fv_reference import solver as dense
-from ttsphere.models.model import Measurement
+from ttsphere.models.model import Measurement, expected_rank
 from ttsphere.output import sphere_layouts
 from ttsphere.output.cores import Cores
 from ttsphere.output.layout import Band, Layout
-from ttsphere.scheme.damping import Damping
+from ttsphere.scheme.conduction import heat_supplied
+from ttsphere.scheme.damping import Damping, momentum_only
 from ttsphere.scheme.problem import Discretisation, Problem, step_share
 from ttsphere.scheme.solver import Snapshot, Solver
 from ttsphere.sphere.bands import row_bands
 from ttsphere.sphere.grid import FACES, Grid
+from ttsphere.tt_solver import diffusion
 from ttsphere.tt_solver import solver as compressed
 from ttsphere.tt_solver.long_steps import step_factor
-from ttsphere.tt_solver.policy import RankPolicy, default_tolerance
-
-# The memory of an adaptive run is foretold at this rank.
-USUAL_RANK = 32
+from ttsphere.tt_solver.policy import SMALLEST_DEFAULT, RankPolicy, default_tolerance
 
 
-def expected_rank(config: Config, size: int) -> int:
-    return min(config.rank or min(config.max_rank or USUAL_RANK, USUAL_RANK), size)
-
-
+@dataclass(frozen=True, eq=False)
 class SphereModel:
-    def __init__(
-        self, config: Config, problem: Problem, name: str, days: float, notes: Sequence[str] = ()
-    ) -> None:
-        self.config, self.problem, self.name, self.default_days = config, problem, name, days
-        self.notes = list(notes)
-        self.grid = Grid(config.n, config.tiles_per_edge)
-        self.reconstruction = Reconstruction(config.reconstruction, config.limiter)
-        self.damping = Damping(config.viscosity, config.hyperdiffusion)
-        self.radius = problem.equation.planet.radius
-        self.quantities = quantities_of(problem.equation)
-        self.dense_values = problem.equation.variables * FACES * config.n**2
-        self.layout = sphere_layouts.cube_layout(self.grid, self.radius, self.quantities)
-        visits_every_cell = config.zarr or not config.no_fields
-        self.sampled = config.n > sampling.LARGEST_WHOLE_FACE and not visits_every_cell
+    name: str
+    problem: Problem
+    grid: Grid
+    default_days: float
+    reconstruction: Reconstruction = Reconstruction()
+    damping: Damping = Damping()
+    degree: int | None = None
+    tuned: bool = True
+    precision: Literal["float64", "float32"] = "float64"
+    writes_cells: bool = True  # whether the output visits every cell anyway
+
+    fixed_rank_uses_tol = True
+
+    @property
+    def n(self) -> int:
+        return self.grid.n
+
+    @property
+    def radius(self) -> float:
+        return self.problem.equation.planet.radius
+
+    @property
+    def dense_values(self) -> int:
+        return self.problem.equation.variables * FACES * self.n**2
+
+    @property
+    def sampled(self) -> bool:
+        return self.n > sampling.LARGEST_WHOLE_FACE and not self.writes_cells
+
+    @cached_property
+    def quantities(self) -> Quantities:
+        return quantities_of(self.problem.equation)
+
+    @cached_property
+    def layout(self) -> Layout:
+        return sphere_layouts.cube_layout(self.grid, self.radius, self.quantities)
+
+    @property
+    def most_modes(self) -> tuple[int, str]:
+        size = self.grid.tile_size
+        if self.degree and self.degree + 1 < size:
+            return self.degree + 1, f"the most modes that --degree {self.degree} allows"
+        return size, "the side of a tile"
+
+    def notes(self) -> Iterator[str]:
         if self.sampled:
-            self.notes.append(
+            yield (
                 f"with --no-fields at this size, errors, difference, energy and enstrophy come "
                 f"from {sampling.SAMPLED_LINES} x {sampling.SAMPLED_LINES} cells of each face; "
                 "mass is summed over all"
             )
+        if self.degree and self.degree + 1 >= self.grid.tile_size:
+            yield f"--degree {self.degree} leaves out no mode of so small a tile"
+        elif self.degree and self._long_step <= self._short_step:
+            yield f"--degree {self.degree} allows no longer step in this run"
+        if not self.damping:
+            return
+        flow, both = self._long_step, self.stable_step()
+        if both < flow:
+            yield f"damping limits the step to {both:.4g} s, where the flow allows {flow:.4g} s"
+        if momentum_only(self.problem.equation):
+            yield "with tracers over a bed, only momentum is damped"
+        if self.problem.exact:
+            yield "errors are measured from the exact solution without damping"
 
     def stable_step(self) -> float:
-        if self.config.degree is None:
-            return self._dense_step()
-        return self._dense_step() * step_factor(self.grid, self.config.degree, self.reconstruction)
+        if not self.damping:
+            return self._long_step
+        step = min(self._long_step, self.damping.stable_step(self.grid, self.radius))
+        if not step > 0:
+            raise InputError("the damping is too strong for any time step; weaken it")
+        return step
 
-    def _dense_step(self) -> float:
+    @cached_property
+    def _long_step(self) -> float:
+        """The flow's limit, with what --degree adds to it."""
+        if self.degree is None:
+            return self._short_step
+        return self._flow_step(step_factor(self.grid, self.degree, self.reconstruction))
+
+    @cached_property
+    def _short_step(self) -> float:
+        return self._flow_step(1.0)
+
+    def _flow_step(self, stretch: float) -> float:
         with np.errstate(all="ignore"):
-            step = float(self.problem.stable_step(self.grid))
+            step = float(self.problem.stable_step(self.grid, stretch))
         if not 0 < step < math.inf:
             raise InputError(
                 f"the start of {self.name} has a depth that is not positive, or values that are "
@@ -79,28 +135,34 @@ class SphereModel:
         return [*(fields @ np.cos(np.arange(fields.shape[1]))), *self.problem.equation.scales]
 
     def default_tolerance(self, dt: float, mesh: Mesh) -> float:
+        if isinstance(self.problem.equation, Diffusion):
+            floor = SMALLEST_DEFAULT["float32"] if self.precision == "float32" else 0.0
+            return max(diffusion.default_tolerance(self.grid), floor)
         return float(default_tolerance(self.problem, self._discretisation(dt, mesh)))
 
-    def memory_needed(self, backend: str) -> int:
-        if backend == "dense":
+    def memory_needed(self, ranks: RankPolicy | None) -> int:
+        if ranks is None:
             return dense.memory_needed(self.problem.equation, self.grid)
-        rank = expected_rank(self.config, self.grid.tile_size)
+        rank = expected_rank(ranks, self.grid.tile_size)
         return compressed.memory_needed(self.problem.equation, self.grid, rank)
 
-    def solver(self, backend: str, config: Config, mesh: Mesh) -> Solver:
-        assert config.dt is not None
-        discretisation = self._discretisation(config.dt, mesh)
-        if backend == "dense":
-            return dense.DenseSolver(self.problem, discretisation)
-        policy = RankPolicy(float(config.tol), config.max_rank, config.rank)
-        return compressed.TTSolver(self.problem, discretisation, policy)
+    def solver(self, dt: float, mesh: Mesh, ranks: RankPolicy | None) -> Solver:
+        if ranks is None:
+            return dense.DenseSolver(self.problem, self._discretisation(dt, mesh))
+        return compressed.TTSolver(self.problem, self._discretisation(dt, mesh), ranks)
 
     def _discretisation(self, dt: float, mesh: Mesh) -> Discretisation:
-        config = self.config
-        tuned = config.kernels == "tuned"
-        substeps = math.ceil(dt / self._dense_step()) if config.degree else 1
-        options = tuned, config.precision, config.degree, substeps, self.damping
-        return Discretisation(self.grid, dt, mesh, self.reconstruction, *options)
+        return Discretisation(
+            self.grid,
+            dt,
+            mesh,
+            self.reconstruction,
+            tuned=self.tuned,
+            precision=self.precision,
+            degree=self.degree,
+            substeps=math.ceil(dt / self._short_step) if self.degree else 1,
+            damping=self.damping,
+        )
 
     def measure(
         self, snapshot: Snapshot, seconds: float, write: Callable[[Band], None] | None, errors: bool
@@ -125,6 +187,8 @@ class SphereModel:
         masses = {"mass": float(snapshot.mass)}
         for name, index in self.quantities.tracer_fields.items():
             masses[f"mass_{name}"] = float(snapshot.totals[index])
+        if isinstance(self.problem.equation, Diffusion):
+            integrals["supplied"] = heat_supplied(snapshot, seconds)
         gross_mass = gross.pop("mass")
         return Measurement(masses | integrals, gross_mass, norms.result(), dict(gross))
 

@@ -8,7 +8,6 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
-from ttsphere.config.options import Config
 from ttsphere.errors import InputError
 from ttsphere.fv_reference.solver import DenseSolver
 from ttsphere.models import costs, handover
@@ -31,10 +30,10 @@ def has_cost_model(model: Any) -> bool:
     return isinstance(model, SphereModel) and hasattr(model.problem.equation, "edge_flux")
 
 
-def check_switchable(model: Any, config: Config) -> None:
+def check_switchable(model: Any, cores: bool) -> None:
     if not has_cost_model(model):
         raise InputError(f"the costs of {model.name} are not modelled; use --backend tt or dense")
-    if config.cores:
+    if cores:
         raise InputError("--backend auto has no cores while it is dense; drop one of the two")
 
 

@@ -1,4 +1,4 @@
-"""Adding a user's tendency to a model, and deciding whether the tuned kernels can hold it."""
+"""Adding a user's tendency to a problem, and deciding whether the tuned kernels can hold it."""
 
 from dataclasses import replace
 from functools import partial
@@ -8,36 +8,24 @@ from typing import Any
 import jax
 import numpy as np
 
-from ttsphere.config.options import Config
 from ttsphere.equations.forced import Tendency, added, is_source, with_tendency
 from ttsphere.errors import InputError
 from ttsphere.native.builder import Array, Code, Int
 from ttsphere.native.kernel import launch
 from ttsphere.native.tracing import pointwise
+from ttsphere.scheme.problem import Problem
 from ttsphere.sphere.grid import Grid
 
 # Times, in seconds, at which a tendency is compared with the one that a run began with.
 PROBE_TIMES = (0.0, 1e4, 1e6)
 
 
-def add_tendency(model: Any, tendency: Tendency, config: Config, uses_tt: bool) -> Config:
-    """Changes a model that was just built. Returns the configuration that can run it."""
+def forced(problem: Problem, tendency: Tendency) -> tuple[Problem, list[str]]:
+    """The problem with the tendency added, and what the user must be told about it."""
     with jax.enable_x64(True):
-        equation = with_tendency(_equation_of(model), tendency)
-        obstacle = config.kernels == "tuned" and _obstacle(equation)
+        equation = with_tendency(problem.equation, tendency)
     # A case's exact solution is that of the equation without the tendency.
-    model.problem = replace(model.problem, equation=equation, exact=None)
-    if obstacle:
-        config = model.config = config.changed(kernels="jax")
-        model.notes.append(
-            f"the run uses plain JAX, which on CPUs is several times slower: {obstacle}"
-        )
-    if is_source(equation):
-        model.notes.append(
-            "the tendency is a source, so the summary gives mass_change and no mass_drift"
-            + "; TT sees a source only on the rows and columns that it samples" * uses_tt
-        )
-    return config
+    return replace(problem, equation=equation, exact=None), []
 
 
 def _equation_of(model: Any) -> Any:
@@ -72,8 +60,10 @@ def check_same_tendency(model: Any, before: list[float], directory: Path) -> Non
         )
 
 
-def _obstacle(equation: Any) -> str | None:
+@jax.enable_x64(True)
+def obstacle(problem: Problem) -> str | None:
     """Why the CPU kernels cannot hold the tendency, if they cannot."""
+    equation: Any = problem.equation
     one = jax.ShapeDtypeStruct((), np.float64)
     count = len(equation.scales)
 

@@ -109,7 +109,7 @@ def read_manifest(directory: Path) -> dict[str, Any]:
         manifest = json.loads(path.read_bytes())
         found = int(manifest["format_version"])
         content = {key: manifest[key] for key in ("command", "configuration", "fingerprint")}
-        content["tendency"] = manifest.get("tendency", [])
+        content |= {key: manifest.get(key, []) for key in ("tendency", "chosen")}
     except (OSError, ValueError, KeyError, TypeError):
         raise InputError(f"{path} is damaged; restore it, or start the run again") from None
     check_version(path, found, FORMAT_VERSION)
@@ -122,7 +122,10 @@ def stored_config(directory: Path, changes: Mapping[str, Any]) -> Config:
         raise InputError(
             f"{min(fixed)} cannot change on resuming; only {', '.join(RESUME_OPTIONS)} can"
         )
-    stored = read_manifest(directory)["configuration"]
+    manifest = read_manifest(directory)
+    stored = manifest["configuration"]
+    if "kernels" in manifest["chosen"]:  # they follow the machine, which may be another now
+        del stored["kernels"]
     given = {name: value for name, value in changes.items() if value is not None}
     return make_config(stored, given | {"out": directory}, origin=f"{directory / MANIFEST}: ")
 

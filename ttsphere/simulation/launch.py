@@ -29,28 +29,28 @@ def begin(plan: Plan, locks: ExitStack, show_bar: bool, callbacks: Sequence[Call
 
     An earlier run is cleared last of all, once nothing can be refused any more.
     """
-    config = plan.config
+    out = plan.out
 
     def check(directory: Path) -> None:
-        directories.check_available(directory, config.overwrite, config.inputs)
+        directories.check_available(directory, plan.overwrite, plan.inputs)
 
     def claim() -> str:
         plan.check_size()
-        if config.out:
-            check(config.out)
-        earlier = directories.products(config.out) if config.out else []
+        if out:
+            check(out)
+        earlier = directories.products(out) if out else []
         freed = sum(path.stat().st_size for path in earlier)
-        resources.check_disk(plan.output_bytes() - freed, config.out or Path())
-        kind = "compare" if plan.command == "compare" else config.backend
-        directory = config.out or directories.fresh_directory(
-            f"{plan.model.name}-n{config.n}-{kind}"
+        resources.check_disk(plan.output_bytes() - freed, out or Path())
+        kind = "compare" if plan.command == "compare" else plan.backends[0]
+        directory = out or directories.fresh_directory(
+            f"{plan.model.name}-n{plan.model.n}-{kind}"
         )
         directories.hold(directory, _subdirectories(plan.command), locks)
         check(directory)  # another run may have come and gone meanwhile
         return str(directory)
 
     directory = Path(on_leader(claim))
-    plan = replace(plan, config=config.changed(out=directory))
+    plan = replace(plan, out=directory)
     loop = Loop(plan, directory, _progress(show_bar), callbacks)
     loop.start()
     on_leader(lambda: directories.clear(directory))
@@ -75,7 +75,7 @@ def take_up(
             f"{directory} began from a Python problem; continue it with "
             "ttsphere.resume(directory, problem=...)"
         )
-    plan = make_plan(manifest["command"], config, problem, tendency)
+    plan = make_plan(manifest["command"], config, problem, tendency, manifest["chosen"])
     before, now = manifest["fingerprint"], plan.model.fingerprint()
     if len(before) != len(now) or not np.allclose(before, now, rtol=1e-9, atol=1e-9):
         raise InputError(
@@ -85,7 +85,11 @@ def take_up(
     check_same_tendency(plan.model, manifest["tendency"], directory)
     on_leader(plan.check_size)
     progress = _progress(show_bar)
-    checkpoint = _latest_checkpoint(directory, plan.notes.append)
+    notes: list[str] = []
+    checkpoint = _latest_checkpoint(directory, notes.append)
+    if not checkpoint:
+        notes.append("no checkpoint was saved, so the run begins again from step 0")
+    plan = plan.with_notes(*notes)
     step = checkpoint.step if checkpoint else 0
     if step > plan.schedule.steps:
         raise InputError(
@@ -99,7 +103,6 @@ def take_up(
         if step == plan.schedule.steps:
             progress.note("the run has reached its end; --days or --steps sets a later one")
     else:
-        plan.notes.append("no checkpoint was saved, so the run begins again from step 0")
         loop.start()
         on_leader(lambda: directories.clear(directory, keep_manifest=True))
     on_leader(lambda: _write_manifest(plan, directory))
@@ -132,7 +135,8 @@ def _write_manifest(plan: Plan, directory: Path) -> None:
     manifest: dict[str, Any] = {
         "format_version": directories.FORMAT_VERSION,
         "command": plan.command,
-        "configuration": plan.config.model_dump(mode="json"),
+        "configuration": plan.configuration,
+        "chosen": sorted(plan.chosen),
         "fingerprint": [float(number) for number in plan.model.fingerprint()],
         "tendency": tendency_fingerprint(plan.model),
     }

@@ -90,7 +90,7 @@ class Loop:
 
     def _step_on(self, request: StopRequest) -> int:
         """Returns the number of the signal that stopped it, or 0."""
-        schedule, every = self.plan.schedule, self.plan.config.checkpoint_every
+        schedule, every = self.plan.schedule, self.plan.outputs.checkpoint_every
         self._observe()
         self.progress.begin(self.plan.model.name, self.step, schedule.steps)
         stretch = 1

@@ -1,50 +1,102 @@
-"""A configuration with every default resolved: what `--dry-run` prints and the time loop runs."""
+"""All that is resolved from a configuration: what `--dry-run` prints and the time loop runs."""
 
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any, Literal
 
 import jax
 from jax.sharding import Mesh
 
 from ttsphere.config.options import Config
+from ttsphere.config.reading import Reading
 from ttsphere.equations.forced import Tendency
 from ttsphere.errors import InputError
-from ttsphere.models.build import OWN_PROBLEM, build_model, is_planar
+from ttsphere.models.build import build_model
 from ttsphere.models.model import Model
-from ttsphere.models.tendencies import add_tendency
+from ttsphere.models.tendencies import has_source
+from ttsphere.output.layout import Layout
 from ttsphere.parallel import resources
 from ttsphere.scheme.problem import Problem
 from ttsphere.simulation.processes import choose_mesh
-from ttsphere.simulation.recorder import layouts
 from ttsphere.simulation.schedule import DAY, Schedule, make_schedule
+from ttsphere.tt_solver.policy import RankPolicy
 
 Command = Literal["run", "compare"]
+MAP_FILE = "latlon.nc"
+
+
+@dataclass(frozen=True)
+class Outputs:
+    fields: bool
+    zarr: bool
+    latlon: str | None
+    cores: bool
+    checkpoint_every: int | None
 
 
 @dataclass(frozen=True)
 class Plan:
     command: Command
-    config: Config
+    backends: tuple[str, ...]
     model: Model
     mesh: Mesh
     schedule: Schedule
-    notes: list[str]
+    ranks: RankPolicy | None  # None if no solver is compressed
+    outputs: Outputs
+    out: Path | None  # None until the run claims a new folder
+    overwrite: bool
+    inputs: tuple[Path, ...]  # which overwriting must spare
+    record: Mapping[str, Any]  # every option as it was resolved. For files, never for decisions
+    chosen: frozenset[str]  # the options that the user left to the program, such as an auto `tol`
+    notes: tuple[str, ...]
 
-    @property
-    def backends(self) -> tuple[str, ...]:
-        return ("tt", "dense") if self.command == "compare" else (self.config.backend,)
+    def with_notes(self, *notes: str) -> "Plan":
+        return replace(self, notes=(*self.notes, *notes))
+
+    def ranks_of(self, backend: str) -> RankPolicy | None:
+        return None if backend == "dense" else self.ranks
+
+    def solver(self, backend: str | None = None) -> Any:
+        """A new solver, which has built and compiled nothing. By default, the plan's first."""
+        backend = backend or self.backends[0]
+        if backend == "auto":
+            from ttsphere.models.switching import SwitchingSolver
+
+            both = self.solver("tt"), self.solver("dense")
+            return SwitchingSolver(*both, self.memory_needed("dense"))
+        if backend != "dense" and self.ranks is None:
+            raise ValueError("a plan for a dense run has no TT solver")
+        return self.model.solver(self.schedule.dt, self.mesh, self.ranks_of(backend))
+
+    def memory_needed(self, backend: str) -> int:
+        return int(self.model.memory_needed(self.ranks_of(backend)))
 
     @property
     def memory_bytes(self) -> int:
-        return sum(int(self.model.memory_needed(backend)) for backend in self.backends)
+        return sum(map(self.memory_needed, self.backends))
+
+    @property
+    def configuration(self) -> dict[str, Any]:
+        """As run.json and the files of fields hold it."""
+        return {**self.record, "out": self.out and str(self.out)}
+
+    @property
+    def layouts(self) -> dict[str, Layout]:
+        """Of each file of fields."""
+        wanted = {"fields.nc": self.outputs.fields, "fields.zarr": self.outputs.zarr}
+        files = {name: self.model.layout for name, is_wanted in wanted.items() if is_wanted}
+        if self.outputs.latlon:
+            files[MAP_FILE] = self.model.map_layout(self.outputs.latlon)
+        return files
 
     def output_bytes(self, from_step: int = 0) -> int:
         """What the files of fields will grow by, before Zarr's compression."""
         return len(self.backends) * sum(
             layout.bytes(layout.fields) * self.schedule.outputs_from(from_step)
             + (layout.bytes(layout.fixed) if from_step == 0 else 0)
-            for layout in layouts(self.config, self.model).values()
+            for layout in self.layouts.values()
         )
 
     def check_size(self) -> None:
@@ -53,7 +105,7 @@ class Plan:
         if "dense" in self.backends:
             remedy = "lower --n, or use `ttsphere run --backend tt --no-fields`"
         resources.check_memory(self.memory_bytes, self.mesh, remedy)
-        for name, layout in layouts(self.config, self.model).items():
+        for name, layout in self.layouts.items():
             if name.endswith(".nc"):
                 from ttsphere.output import netcdf_stream
 
@@ -62,7 +114,7 @@ class Plan:
     def describe(self) -> dict[str, Any]:
         return {
             "status": "dry-run",
-            "configuration": self.config.model_dump(mode="json"),
+            "configuration": self.configuration,
             "dt": self.schedule.dt,
             "steps": self.schedule.steps,
             "days": self.schedule.seconds(self.schedule.steps) / DAY,
@@ -70,7 +122,7 @@ class Plan:
             "memory_bytes": self.memory_bytes,
             "memory_available_bytes": resources.memory_available(self.mesh),
             "output_bytes": self.output_bytes(),
-            "notes": self.notes,
+            "notes": list(self.notes),
         }
 
 
@@ -79,54 +131,81 @@ def make_plan(
     config: Config,
     problem: Problem | None = None,
     tendency: Tendency | None = None,
+    chosen: Iterable[str] = (),
 ) -> Plan:
-    config = config.changed(devices=config.devices or jax.process_count())
-    assert config.devices is not None
-    mesh = choose_mesh(config.device_type, config.devices)
-    if problem is not None:
-        config = _agreeing_with(problem, config)
-    elif is_planar(config):
-        from ttsphere.models.planar_model import with_planar_defaults
+    """`chosen` is that of the earlier plan, where `config` is a run's stored configuration."""
+    options = Reading(config, chosen)
+    devices = options.settle("devices", options.devices or jax.process_count())
+    mesh = choose_mesh(options.device_type, devices)
+    model, notes = build_model(options, mesh, problem, tendency)
+    backends = ("tt", "dense") if command == "compare" else (options.backend,)
+    uses_tt = backends != ("dense",)
+    outputs = _outputs(options, model, backends)
+    schedule, departures = _schedule(options, model)
+    ranks = _ranks(options, model, schedule.dt, mesh) if uses_tt else None
+    overwrite = options.out is not None and options.overwrite
+    _record_full_paths(options)
+    notes += model.notes()
+    if has_source(model):
+        notes.append(
+            "the tendency is a source, so the summary gives mass_change and no mass_drift"
+            + "; TT sees a source only on the rows and columns that it samples" * uses_tt
+        )
+    kind = "comparison" if command == "compare" else "run" if uses_tt else "dense run"
+    return Plan(
+        command,
+        backends,
+        model,
+        mesh,
+        schedule,
+        ranks,
+        outputs,
+        options.out,
+        overwrite,
+        tuple(config.inputs),
+        MappingProxyType(options.record()),
+        frozenset(options.chosen),
+        (*notes, *options.notes(f"this {kind} of {model.name}"), *departures),
+    )
 
-        config = with_planar_defaults(config)
-    model = build_model(config, problem)
-    uses_tt = command == "compare" or config.backend != "dense"
-    if tendency is not None:
-        config = add_tendency(model, tendency, config, uses_tt)
-    if command == "run" and config.backend == "auto":
+
+def _outputs(options: Reading, model: Model, backends: tuple[str, ...]) -> Outputs:
+    if backends == ("auto",):
         from ttsphere.models.switching import check_switchable
 
-        check_switchable(model, config)
-    if config.cores and not uses_tt:
+        check_switchable(model, options.cores)
+    if options.cores and backends == ("dense",):
         raise InputError("a dense run has no cores; drop --cores, or use --backend tt")
-    if config.days is None and config.steps is None:
-        config = config.changed(days=model.default_days)
-    if config.init is None and model.name != OWN_PROBLEM:
-        config = config.changed(case=model.name)
-    schedule, notes = make_schedule(config, model.stable_step())
-    config = config.changed(dt=schedule.dt, **_full_paths(config))
-    if uses_tt and config.tol == "auto":
-        config = config.changed(tol=model.default_tolerance(schedule.dt, mesh))
-    return Plan(command, config, model, mesh, schedule, [*model.notes, *notes])
+    return Outputs(
+        not options.no_fields, options.zarr, options.latlon, options.cores, options.checkpoint_every
+    )
 
 
-def _agreeing_with(problem: Problem, config: Config) -> Config:
-    """A problem brings its own planet and flux, which the stored configuration must show."""
-    if not isinstance(problem, Problem):
-        raise InputError("`problem` takes what ttsphere.cases.from_functions returns")
-    own = asdict(problem.equation.planet) | {"flux": getattr(problem.equation, "flux", config.flux)}
-    for name in sorted(own.keys() & config.model_fields_set):
-        if getattr(config, name) != own[name]:
-            raise InputError(
-                f"{name} is {getattr(config, name)}, but the problem was made with {own[name]}; "
-                "set it where the problem is made"
-            )
-    return config.changed(**own)
+def _schedule(options: Reading, model: Model) -> tuple[Schedule, list[str]]:
+    days = options.days
+    if days is None and options.steps is None:
+        days = options.settle("days", float(model.default_days))
+    schedule, notes = make_schedule(
+        model.stable_step(), days, options.steps, options.dt, options.output_every
+    )
+    options.settle("dt", schedule.dt)
+    return schedule, notes
 
 
-def _full_paths(config: Config) -> dict[str, str]:
-    """Inputs are remembered by their full paths, so that a run resumes from any directory."""
-    inputs = {"init": config.init, "orography": config.orography}
-    if config.tracer and ":" in config.tracer and Path(config.tracer.rpartition(":")[0]).exists():
-        inputs["tracer"] = Path(config.tracer)
-    return {name: str(path.absolute()) for name, path in inputs.items() if path}
+def _ranks(options: Reading, model: Model, dt: float, mesh: Mesh) -> RankPolicy:
+    max_rank, rank = (options.at_most(name, *model.most_modes) for name in ("max_rank", "rank"))
+    tol = options.tol if rank is None or model.fixed_rank_uses_tol else "auto"
+    if tol == "auto":
+        tol = model.default_tolerance(dt, mesh)
+    return RankPolicy(options.settle("tol", tol), max_rank, rank)
+
+
+def _record_full_paths(options: Reading) -> None:
+    """So that a run resumes from any directory."""
+    asked = options.asked
+    inputs = {"init": asked.init, "orography": asked.orography}
+    if asked.tracer and ":" in asked.tracer and Path(asked.tracer.rpartition(":")[0]).exists():
+        inputs["tracer"] = Path(asked.tracer)
+    for name, path in inputs.items():
+        if path:
+            options.settle(name, str(path.absolute()))

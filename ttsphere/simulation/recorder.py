@@ -5,25 +5,16 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ttsphere.config.options import Config
 from ttsphere.files import too_short
-from ttsphere.models.model import Measurement, Model
-from ttsphere.output.layout import FORMAT_VERSION, Band, Layout
+from ttsphere.models.model import Measurement
+from ttsphere.output.layout import FORMAT_VERSION, Band
 from ttsphere.output.table import Table
+from ttsphere.simulation.plan import MAP_FILE, Plan
 from ttsphere.simulation.schedule import DAY
 
 if TYPE_CHECKING:
     from ttsphere.output.netcdf_stream import NetcdfStream
     from ttsphere.output.zarr_stream import ZarrStream
-
-MAP_FILE = "latlon.nc"
-
-
-def layouts(config: Config, model: Model) -> dict[str, Layout]:
-    """Each file of fields that the configuration asks for."""
-    wanted = {"fields.nc": not config.no_fields, "fields.zarr": config.zarr}
-    files = {name: model.layout for name, is_wanted in wanted.items() if is_wanted}
-    return files | ({MAP_FILE: model.map_layout(config.latlon)} if config.latlon else {})
 
 
 def versions() -> dict[str, str]:
@@ -31,23 +22,24 @@ def versions() -> dict[str, str]:
 
 
 class Recorder:
-    def __init__(self, directory: Path, config: Config, model: Model, backend: str) -> None:
-        self.config, self.model, self.backend = config, model, backend
+    def __init__(self, directory: Path, plan: Plan, backend: str) -> None:
+        model = plan.model
+        self.latlon, self.model, self.backend = plan.outputs.latlon, model, backend
         attributes = {
-            "title": f"ttsphere: {model.name}, N = {config.n}, {backend}",
+            "title": f"ttsphere: {model.name}, N = {model.n}, {backend}",
             "Conventions": "CF-1.8",
             "format_version": FORMAT_VERSION,
             "case": model.name,
             "backend": backend,
-            "configuration": json.dumps(config.model_dump(mode="json") | {"backend": backend}),
+            "configuration": json.dumps(plan.configuration | {"backend": backend}),
             **{f"{package}_version": number for package, number in versions().items()},
         }
         self.streams = {
             name: _stream_class(name)(directory / name, layout, attributes)
-            for name, layout in layouts(config, model).items()
+            for name, layout in plan.layouts.items()
         }
         self.diagnostics = Table(directory / "diagnostics.csv")
-        self.cores = directory / "cores" if config.cores and backend == "tt" else None
+        self.cores = directory / "cores" if plan.outputs.cores and backend == "tt" else None
 
     def create(self) -> None:
         for stream in self.streams.values():
@@ -79,8 +71,8 @@ class Recorder:
                 stream.write(band)
 
         measurement = self.model.measure(snapshot, seconds, write if cubes else None, errors)
-        if self.config.latlon:
-            for band in self.model.map_bands(snapshot, self.config.latlon):
+        if self.latlon:
+            for band in self.model.map_bands(snapshot, self.latlon):
                 self.streams[MAP_FILE].write(band)
         if self.cores:
             self.model.save_cores(snapshot, self.cores / _cores_name(step), step, seconds)

@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass
 from fractions import Fraction
 
-from ttsphere.config.options import Config
 from ttsphere.errors import InputError
 
 HOUR, DAY = 3600.0, 86400.0
@@ -35,14 +34,20 @@ class Schedule:
         return math.ceil(self.steps / self.output_stride) - math.ceil(step / self.output_stride) + 1
 
 
-def make_schedule(config: Config, stable_step: float) -> tuple[Schedule, list[str]]:
-    """The schedule of a configuration that has a length, and where it departs from the request."""
-    interval = config.output_every * HOUR if config.output_every else DEFAULT_INTERVAL
-    length = (config.days or 0.0) * DAY
-    dt = config.dt or _default_step(stable_step, length, interval, config.output_every is not None)
+def make_schedule(
+    stable_step: float,
+    days: float | None = None,
+    steps: int | None = None,
+    dt: float | None = None,
+    output_every: float | None = None,
+) -> tuple[Schedule, list[str]]:
+    """The schedule for these options, and where it departs from them."""
+    interval = output_every * HOUR if output_every else DEFAULT_INTERVAL
+    length = (days or 0.0) * DAY
+    dt = dt or _default_step(stable_step, length, interval, output_every is not None)
     if max(length, interval) / MOST_STEPS > dt * 1e9 or length / MOST_STEPS > dt:
         raise InputError(f"a step of {dt:g} s makes too many steps; raise --dt or shorten the run")
-    steps = max(1, round(length / dt)) if length else config.steps or 0
+    steps = max(1, round(length / dt)) if length else steps or 0
     stride = max(1, round(interval / dt))
     notes = []
     if dt > stable_step * (1 + 1e-9):

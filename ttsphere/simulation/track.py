@@ -29,21 +29,11 @@ class Tally:
     notes: list[str] = field(default_factory=list)
 
 
-def _solver(plan: Plan, backend: str) -> Any:
-    if backend != "auto":
-        return plan.model.solver(backend, plan.config, plan.mesh)
-    from ttsphere.models.switching import SwitchingSolver
-
-    return SwitchingSolver(
-        _solver(plan, "tt"), _solver(plan, "dense"), plan.model.memory_needed("dense")
-    )
-
-
 class Track:
     def __init__(self, plan: Plan, backend: str, directory: Path) -> None:
         self.plan, self.backend, self.directory = plan, backend, directory
-        self.solver = _solver(plan, backend)
-        self.recorder = Recorder(directory, plan.config, plan.model, backend)
+        self.solver = plan.solver(backend)
+        self.recorder = Recorder(directory, plan, backend)
         self.tally = Tally()
         self.step = 0
         self.latest_seconds = 0.0  # what the last `advance` took, without compiling
@@ -110,19 +100,20 @@ class Track:
 
     def summary(self, status: str) -> dict[str, Any]:
         """Figures of the present state are null while running, and after a failure."""
-        config, tally, is_tt = self.plan.config, self.tally, self.backend != "dense"
+        plan, tally = self.plan, self.tally
+        ranks = plan.ranks_of(self.backend)
         summary: dict[str, Any] = {
             "status": status,
             "backend": self.backend,
             "case": self.plan.model.name,
-            "n": config.n,
-            "tiles_per_edge": config.tiles_per_edge,
-            "devices": config.devices,
+            "n": plan.model.n,
+            "tiles_per_edge": plan.configuration["tiles_per_edge"],
+            "devices": plan.mesh.size,
             "steps": self.step,
             "dt": self.plan.schedule.dt,
             "days": self.seconds / DAY,
-            "tol": config.tol if is_tt else None,
-            "max_rank": tally.peak_rank if is_tt else None,
+            "tol": ranks.tol if ranks else None,
+            "max_rank": tally.peak_rank if ranks else None,
             "last_rank": None,
             "needed_ranks": None,
             "storage_ratio": None,
