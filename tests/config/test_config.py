@@ -116,7 +116,11 @@ def test_a_printed_configuration_reads_back(load):
 @pytest.mark.parametrize("value", ["[Constant, cosine-bell]", "constant, cosine_bell"])
 def test_tracers_are_a_list(load, value):
     config = load(f"tracers: {value}")
-    assert config.tracers == load(to_yaml(config.model_dump(mode="json"))).tracers == ("constant", "cosine-bell")
+    assert (
+        config.tracers
+        == load(to_yaml(config.model_dump(mode="json"))).tracers
+        == ("constant", "cosine-bell")
+    )
 
 
 def test_a_planet_may_be_given_whole():

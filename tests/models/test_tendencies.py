@@ -102,6 +102,29 @@ def test_an_unsuitable_tendency_is_explained(tendency, message):
         plan_for(tendency)
 
 
+@pytest.mark.parametrize(
+    ("noise", "differs"),
+    [
+        (lambda: np.random.randn(), True),
+        (lambda: 1 + 1e-12 * np.random.randn(), True),
+        (lambda: jnp.asarray(np.random.randn(3)).sum(), True),
+        (lambda: np.random.default_rng(0).standard_normal(), False),
+        (lambda: jax.nn.relu(jnp.arange(3.0)).sum(), False),
+        (lambda: jax.random.normal(jax.random.key(0)), False),
+    ],
+)
+def test_noise_that_tracing_freezes_draws_a_note(noise, differs):
+    plan = plan_for(lambda *_: {"u": 1e-6 * noise()})
+    assert any("two traces" in note for note in plan.notes) == differs
+
+
+def test_plain_jax_runs_with_a_note_where_the_kernels_cannot_load(monkeypatch):
+    monkeypatch.setattr("ttsphere.models.build.unavailable", lambda: "another FFI version")
+    plan = plan_for(None)
+    assert plan.notes[0].endswith("slower: another FFI version")
+    assert plan.configuration["kernels"] == "jax" and not plan.solver().layout.threads
+
+
 def test_diffusion_takes_no_tendency():
     with pytest.raises(InputError, match="only to advection or shallow water"):
         plan_for(lambda *_: {"temperature": 1.0}, "diffusion")

@@ -76,7 +76,9 @@ def _print_plan(command: Any, config: Any, as_json: bool) -> None:
         plan = plan.with_notes(f"warning: {refusal}")
     if plan.backends == ("auto",):
         dense = readable(plan.memory_needed("dense"))
-        plan = plan.with_notes(f"the memory is TT's; while the run is dense, it needs about {dense}")
+        plan = plan.with_notes(
+            f"the memory is TT's; while the run is dense, it needs about {dense}"
+        )
     facts = plan.describe()
     for note in plan.notes:
         print_note(note)

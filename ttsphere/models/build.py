@@ -52,7 +52,7 @@ def build_model(
         options.use("gravity", "rotation", "flux")
     if options.tracers:
         problem = tracers.with_tracers(problem, tracers.shapes(options.tracers))
-    forcing_notes = []
+    forcing_notes: list[str] = []
     if tendency is not None:
         problem, forcing_notes = tendencies.forced(problem, tendency)
     tuned, notes = _kernels(options, mesh, problem if tendency else None)

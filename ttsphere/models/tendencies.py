@@ -18,14 +18,28 @@ from ttsphere.sphere.grid import Grid
 
 # Times, in seconds, at which a tendency is compared with the one that a run began with.
 PROBE_TIMES = (0.0, 1e4, 1e6)
+TRACES_DIFFER = (
+    "warning: two traces of the tendency differ. What it draws from np.random, a clock or a "
+    "counter is frozen into a constant, the same at every cell and step; make noise a function "
+    "of the place and the time"
+)
 
 
 def forced(problem: Problem, tendency: Tendency) -> tuple[Problem, list[str]]:
     """The problem with the tendency added, and what the user must be told about it."""
     with jax.enable_x64(True):
         equation = with_tendency(problem.equation, tendency)
+        repeats = _trace(equation) == _trace(equation)
     # A case's exact solution is that of the equation without the tendency.
-    return replace(problem, equation=equation, exact=None), []
+    return replace(problem, equation=equation, exact=None), [] if repeats else [TRACES_DIFFER]
+
+
+def _trace(equation: Any) -> tuple[str, list[bytes]]:
+    """The tendency as a program with its constants, traced afresh."""
+    one = jax.ShapeDtypeStruct((), np.float64)
+    traced = jax.make_jaxpr(partial(added, equation))([one] * len(equation.scales), [one] * 3, one)
+    arrays = [c for c in traced.consts if not jax.dtypes.issubdtype(c.dtype, jax.dtypes.prng_key)]
+    return str(traced), [np.asarray(array).tobytes() for array in arrays]
 
 
 def _equation_of(model: Any) -> Any:

@@ -42,9 +42,7 @@ def begin(plan: Plan, locks: ExitStack, show_bar: bool, callbacks: Sequence[Call
         freed = sum(path.stat().st_size for path in earlier)
         resources.check_disk(plan.output_bytes() - freed, out or Path())
         kind = "compare" if plan.command == "compare" else plan.backends[0]
-        directory = out or directories.fresh_directory(
-            f"{plan.model.name}-n{plan.model.n}-{kind}"
-        )
+        directory = out or directories.fresh_directory(f"{plan.model.name}-n{plan.model.n}-{kind}")
         directories.hold(directory, _subdirectories(plan.command), locks)
         check(directory)  # another run may have come and gone meanwhile
         return str(directory)
