@@ -47,6 +47,12 @@ class Pick:
         return next((a.label(i) for a, i in self.position.items() if a.name == name), None)
 
     @property
+    def date(self) -> tuple[str, str] | None:
+        """In ISO 8601, with its calendar."""
+        axis = self.variable.axis("time")
+        return (axis.dates[self.position[axis]], axis.calendar) if axis and axis.dates else None
+
+    @property
     def pressure(self) -> float | None:
         axis = self.variable.axis("level")
         return float(axis.values[self.position[axis]]) if axis and axis.units == "hPa" else None

@@ -1,33 +1,38 @@
 """Starts from a file: shallow water from its winds and height, or a tracer in its winds."""
 
+from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ttsphere.cases import adjustment
-from ttsphere.cases.common import Flux
+from ttsphere.cases import adjustment, earlier_run
+from ttsphere.cases.common import Flux, Scalar
 from ttsphere.cases.file_fields import (
     WINDS,
     Pick,
     Wish,
+    other_axes,
     pick_relief,
     pick_together,
     read_height,
     read_wind,
 )
+from ttsphere.cases.tracers import with_tracers
 from ttsphere.equations.advection import Advection
 from ttsphere.equations.base import Planet
 from ttsphere.equations.shallow_water import ShallowWater
 from ttsphere.errors import InputError
 from ttsphere.readers import Slice, Variable, open_source
+from ttsphere.readers.axes import DEFAULT_LEVEL
 from ttsphere.readers.quantities import doubt_about_height
 from ttsphere.scheme.problem import Problem
 from ttsphere.sphere.grid import Grid, to_lon_lat
 from ttsphere.sphere.regrid import CubeGrid, Function, cell_average, interpolate_vector
 
-__all__ = ["build"]
+__all__ = ["Loaded", "build", "load"]
 
 # The finest cube on which a start is checked. Data finer than this are rare.
 _CHECK_SIZE = 384
@@ -39,7 +44,19 @@ _AVERAGING_WIDTHS = (1, 1.5, 2, 3, 4)
 _EDGE_MARGIN = 0.25
 
 
-def build(
+class Loaded(NamedTuple):
+    problem: Problem
+    notes: list[str]  # everything that was assumed, for the user to read
+    date: tuple[str, str] | None  # of the start, in ISO 8601, and its calendar
+    units: str  # of an advected tracer, if its file gives them
+
+
+def build(path: str | PathLike[str], **options: Any) -> tuple[Problem, list[str]]:
+    """The problem and the notes of `load`."""
+    return load(path, **options)[:2]
+
+
+def load(
     path: str | PathLike[str],
     *,
     grid: Grid,
@@ -51,18 +68,22 @@ def build(
     smooth: float | None = None,
     balance: bool = False,
     tracer: str | None = None,
-) -> tuple[Problem, list[str]]:
-    """The problem, and everything that was assumed in making it, for the user to read.
+    select: Mapping[str, int] | None = None,
+    tracers: Mapping[str, Scalar] | None = None,
+) -> Loaded:
+    """A start from a file.
 
     `level` is in hPa and `time` is an index or an ISO date. `smooth` is the standard deviation of
     a Gaussian filter in km. `orography` is FILE or FILE:VAR, and `tracer` is VAR or FILE:VAR.
+    `select` gives an index along any other axis, and `tracers` mixing ratios for the flow to carry.
     """
     if smooth is not None and not 0 <= smooth < np.inf:
         raise InputError(f"--smooth is {smooth:g}; give a length in km, such as 200")
     if tracer and orography:
         raise InputError("a tracer does not feel the ground; drop --orography or --tracer")
     start = _Start(grid, planet, smooth or 0.0)
-    wish = Wish(level, time, _LEVEL_OVER_MOUNTAINS) if orography else Wish(level, time)
+    wish = Wish(level, time, _LEVEL_OVER_MOUNTAINS if orography else DEFAULT_LEVEL, select)
+    ratios, units = {}, ""
     with open_source(path) as source:
         picks = pick_together(source, WINDS if tracer else (*WINDS, "height"), wish)
         start.notes += source.notes
@@ -72,10 +93,22 @@ def build(
         if tracer:
             file, name = (None, tracer) if tracer in source.variables else _split(tracer)
             with open_source(file if file and name else path) as other:
-                scalar = _near(other[name or tracer], picks[0], time)
+                scalar = _near(other[name or tracer], picks[0], time, select)
                 problem = start.advection(scalar, picks[0], wind, balance)
+            picks, units = [*picks, scalar], scalar.variable.units
         else:
-            problem = start.shallow_water(picks[2], wind, balance, orography, flux)
+            ground, carried = earlier_run.bed_and_tracers(source, picks[2], planet, start.notes)
+            problem = start.shallow_water(picks[2], wind, balance, orography or ground, flux)
+            ratios = {name: _spline(start.smoothed(data)) for name, data in carried.items()}
+    if unknown := sorted(set(select or ()) - set(other_axes(picks))):
+        raise InputError(
+            f"--select has no axis {unknown[0]}; those besides level and time are: "
+            f"{', '.join(other_axes(picks)) or 'none'}"
+        )
+    for name in ratios.keys() & set(tracers or ()):
+        start.notes.append(f"the tracer {name} starts afresh, and not as the file has it")
+    if ratios or tracers:
+        problem = with_tracers(problem, {**ratios, **(tracers or {})})
     resolution = picks[0].variable.layout.resolution
     start.notes.append(
         f"the data are on a {picks[0].variable.layout.description}, about C{resolution}, "
@@ -85,7 +118,12 @@ def build(
         start.notes.append(
             f"every field is smoothed by a Gaussian of standard deviation {smooth:g} km"
         )
-    return problem, list(dict.fromkeys(start.notes))
+    return Loaded(
+        problem,
+        list(dict.fromkeys(start.notes)),
+        next(filter(None, (pick.date for pick in picks)), None),
+        units,
+    )
 
 
 class _Start:
@@ -116,7 +154,7 @@ class _Start:
         pick: Pick,
         winds: Slice,
         balance: bool,
-        orography: str | PathLike[str] | None,
+        ground: str | PathLike[str] | Slice | None,
         flux: Flux,
     ) -> Problem:
         heights = read_height(pick, self.notes)
@@ -138,8 +176,13 @@ class _Start:
             )
         else:
             self.notes.append("not balanced, so expect gravity waves; --balance removes most")
-        bed = self._bed(orography, surface) if orography else None
-        if bed is None:
+        bed: Function | None = None
+        if isinstance(ground, Slice):
+            bed = _spline(self.smoothed(ground))
+            self.notes.append("bed: the earlier run's own, its height less its depth")
+        elif ground:
+            bed = self._bed(ground, surface)
+        else:
             self.notes.append("the bed is flat, at sea level")
 
         def initial(points: np.ndarray) -> np.ndarray:
@@ -153,7 +196,7 @@ class _Start:
     def advection(self, pick: Pick, carrier: Pick, winds: Slice, balance: bool) -> Problem:
         self.notes += [*pick.variable.layout.notes, *pick.notes]
         self.notes.append(f"tracer: {pick}, carried in flux form by winds that never change")
-        for kind in ("level", "time"):
+        for kind in ("level", "time", *other_axes([pick])):
             if len({pick.label(kind), carrier.label(kind)} - {None}) > 1:
                 self.notes.append(
                     f"warning: the tracer is at {pick.label(kind)}, "
@@ -243,7 +286,9 @@ def _split(text: str) -> tuple[str, str | None]:
     return (file, name) if colon and not Path(text).exists() else (text, None)
 
 
-def _near(tracer: Variable, wind: Pick, time: int | str | None) -> Pick:
+def _near(
+    tracer: Variable, wind: Pick, time: int | str | None, select: Mapping[str, int] | None
+) -> Pick:
     """The tracer on the winds' level and at their date, unless it has only one of either."""
     levels, times = tracer.axis("level"), tracer.axis("time")
     heights, clock = wind.variable.axis("level"), wind.variable.axis("time")
@@ -254,4 +299,4 @@ def _near(tracer: Variable, wind: Pick, time: int | str | None) -> Pick:
         time = None
     elif clock and clock.dates and clock.dates[wind.position[clock]] in times.dates:
         time = clock.dates[wind.position[clock]]
-    return Pick.of(tracer, Wish(level, time))
+    return Pick.of(tracer, Wish(level, time, select=select))

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 
 FORMAT_VERSION = 1
+# Said of the whole file, this makes `days` a coordinate in xarray. Said of a field, it stops cdo.
+COORDINATES = {"coordinates": "days"}
 
 
 class Variable(NamedTuple):
@@ -16,10 +18,23 @@ class Variable(NamedTuple):
 
 
 class Band(NamedTuple):
-    """Whole rows of some variables. `origin` is the face, if there are faces, and the first row."""
+    """Whole rows of some variables. `origin` is the face, if there are faces, and the first row.
+
+    Without an origin, the variables are whole.
+    """
 
     origin: tuple[int, ...]
     values: Mapping[str, np.ndarray]
+
+
+class Epoch(NamedTuple):
+    """When a run starts: its file's date, or else a nominal one."""
+
+    date: str
+    calendar: str
+
+
+NOMINAL = Epoch("2000-01-01T00:00:00", "standard")
 
 
 @dataclass(frozen=True)
@@ -28,6 +43,23 @@ class Layout:
     fixed: Mapping[str, Variable]  # coordinates, written once
     fields: Mapping[str, Variable]  # written at every output, behind a time dimension
     fixed_bands: Callable[[], Iterator[Band]]
+    epoch: Epoch = NOMINAL
+    attributes: Mapping[str, str] = field(default_factory=dict)  # of the whole file
+
+    @property
+    def clock(self) -> dict[str, Variable]:
+        """A number each for every output."""
+        time = {
+            "units": f"seconds since {self.epoch.date.replace('T', ' ')}",
+            "calendar": self.epoch.calendar,
+            "standard_name": "time",
+            "axis": "T",
+        }
+        return {
+            "time": Variable((), time),
+            "days": Variable((), {"units": "day", "long_name": "model time since the start"}),
+            "step": Variable((), {"units": "1", "long_name": "steps taken"}),
+        }
 
     def shape(self, variable: Variable) -> tuple[int, ...]:
         return tuple(self.sizes[name] for name in variable.dimensions)
@@ -36,14 +68,7 @@ class Layout:
         return 8 * sum(math.prod(self.shape(variable)) for variable in variables.values())
 
 
-CLOCK = {
-    "time": Variable(
-        (), {"units": "seconds since 2000-01-01 00:00:00", "standard_name": "time", "axis": "T"}
-    ),
-    "days": Variable((), {"units": "day", "long_name": "model time since the start"}),
-    "step": Variable((), {"units": "1", "long_name": "steps taken"}),
-}
-
-
-def band_index(origin: tuple[int, ...], values: np.ndarray) -> tuple[int | slice, ...]:
+def band_index(origin: tuple[int, ...], values: np.ndarray) -> tuple[Any, ...]:
+    if not origin:
+        return (...,)
     return (*origin[:-1], slice(origin[-1], origin[-1] + len(values)))

@@ -16,7 +16,7 @@ import numpy as np
 
 from ttsphere.errors import InputError
 from ttsphere.files import flush, replacing, too_short
-from ttsphere.output.layout import CLOCK, Band, Layout, band_index
+from ttsphere.output.layout import COORDINATES, Band, Layout, band_index
 
 COUNTER_OFFSET = 4
 LARGEST_VARIABLE = 2**32 - 4  # bytes, in one record
@@ -35,8 +35,11 @@ def check_size(layout: Layout) -> None:
 
 class NetcdfStream:
     def __init__(self, path: Path, layout: Layout, attributes: Mapping[str, Any]) -> None:
-        self.path, self.layout, self.attributes = path, layout, attributes
-        self.shapes = {name: layout.shape(v) for name, v in {**CLOCK, **layout.fields}.items()}
+        self.path, self.layout = path, layout
+        self.attributes = {**attributes, **layout.attributes, **COORDINATES}
+        self.shapes = {
+            name: layout.shape(v) for name, v in {**layout.clock, **layout.fields}.items()
+        }
         ends = np.cumsum([0, *(8 * math.prod(shape) for shape in self.shapes.values())]).tolist()
         self.offsets, self.record_bytes = dict(zip(self.shapes, ends, strict=False)), ends[-1]
         self.first_record = self.records = 0
@@ -55,7 +58,7 @@ class NetcdfStream:
             for name, size in {"time": None, **self.layout.sizes}.items():
                 file.createDimension(name, size)
             for leading, variables in [
-                (("time",), {**CLOCK, **self.layout.fields}),
+                (("time",), {**self.layout.clock, **self.layout.fields}),
                 ((), self.layout.fixed),
             ]:
                 for name, (dimensions, attributes) in variables.items():

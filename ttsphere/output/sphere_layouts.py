@@ -5,19 +5,23 @@ from collections.abc import Iterator
 import numpy as np
 
 from ttsphere.diagnostics.quantities import Quantities
-from ttsphere.output.layout import Band, Layout, Variable
+from ttsphere.output.layout import NOMINAL, Band, Epoch, Layout, Variable
 from ttsphere.sphere.bands import row_bands
 from ttsphere.sphere.grid import FACES, Grid, to_lon_lat
 
 CELLS, CORNERS = ("nf", "Ydim", "Xdim"), ("nf", "YCdim", "XCdim")
 EAST = {"units": "degrees_east", "standard_name": "longitude"}
 NORTH = {"units": "degrees_north", "standard_name": "latitude"}
+MAPPING = "gnomonic cubed-sphere"
 
 
-def cube_layout(grid: Grid, radius: float, quantities: Quantities) -> Layout:
+def cube_layout(
+    grid: Grid, radius: float, quantities: Quantities, epoch: Epoch = NOMINAL
+) -> Layout:
     n = grid.n
 
     def fixed_bands() -> Iterator[Band]:
+        yield Band((), {"nf": np.arange(FACES), "cubed_sphere": np.zeros(())})
         for face in range(FACES):
             for rows in row_bands(n, n):
                 lons, lats = np.degrees(to_lon_lat(grid.points(face, rows)))
@@ -28,21 +32,31 @@ def cube_layout(grid: Grid, radius: float, quantities: Quantities) -> Layout:
                 lons, lats = np.degrees(to_lon_lat(corners))
                 yield Band((face, rows[0]), {"corner_lons": lons % 360, "corner_lats": lats})
 
-    located = {"coordinates": "lons lats"}
+    located = {"coordinates": "lons lats", "grid_mapping": "cubed_sphere"}
     return Layout(
         sizes={"nf": FACES, "Ydim": n, "Xdim": n, "YCdim": n + 1, "XCdim": n + 1},
         fixed={
+            "nf": Variable(("nf",), {"long_name": "cubed-sphere face", "units": "1"}),
+            "cubed_sphere": Variable((), {"grid_mapping_name": MAPPING}),
             "lons": Variable(CELLS, EAST),
             "lats": Variable(CELLS, NORTH),
             "area": Variable(CELLS, {"units": "m2", "standard_name": "cell_area"} | located),
-            "corner_lons": Variable(CORNERS, {"units": "degrees_east"}),
-            "corner_lats": Variable(CORNERS, {"units": "degrees_north"}),
+            "corner_lons": Variable(CORNERS, EAST),
+            "corner_lats": Variable(CORNERS, NORTH),
         },
         fields={
             name: Variable(CELLS, attributes | located)
             for name, attributes in quantities.variables.items()
         },
         fixed_bands=fixed_bands,
+        epoch=epoch,
+        # cdo knows GEOS's layout by all four of these, and by `nf`.
+        attributes={
+            "grid_mapping_name": MAPPING,
+            "file_format_version": "2.92",
+            "additional_vars": "none",
+            "gridspec_file": "none",
+        },
     )
 
 
@@ -53,14 +67,18 @@ def map_axes(size: str) -> tuple[np.ndarray, np.ndarray]:
     return lon, (np.arange(latitudes) + 0.5) * 180 / latitudes - 90
 
 
-def map_layout(size: str, quantities: Quantities) -> Layout:
+def map_layout(size: str, quantities: Quantities, epoch: Epoch = NOMINAL) -> Layout:
     lon, lat = map_axes(size)
     return Layout(
         sizes={"lat": len(lat), "lon": len(lon)},
-        fixed={"lat": Variable(("lat",), NORTH), "lon": Variable(("lon",), EAST)},
+        fixed={
+            "lat": Variable(("lat",), NORTH | {"axis": "Y"}),
+            "lon": Variable(("lon",), EAST | {"axis": "X"}),
+        },
         fields={
             name: Variable(("lat", "lon"), attributes)
             for name, attributes in quantities.variables.items()
         },
         fixed_bands=lambda: iter([Band((0,), {"lat": lat, "lon": lon})]),
+        epoch=epoch,
     )

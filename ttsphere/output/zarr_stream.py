@@ -13,7 +13,7 @@ from typing import Any
 import zarr
 
 from ttsphere.files import PARTIAL, flush, too_short, write_json
-from ttsphere.output.layout import CLOCK, Band, Layout, band_index
+from ttsphere.output.layout import COORDINATES, Band, Layout, band_index
 from ttsphere.sphere.bands import band_height
 
 CLOCK_CHUNK = 1024
@@ -21,7 +21,8 @@ CLOCK_CHUNK = 1024
 
 class ZarrStream:
     def __init__(self, path: Path, layout: Layout, attributes: Mapping[str, Any]) -> None:
-        self.path, self.layout, self.attributes = path, layout, attributes
+        self.path, self.layout = path, layout
+        self.attributes = {**attributes, **layout.attributes, **COORDINATES}
         self.arrays: dict[str, Any] = {}
         self.records = 0
         self.flushed_at = 0
@@ -31,7 +32,11 @@ class ZarrStream:
         group = zarr.create_group(
             partial, zarr_format=2, overwrite=True, attributes=dict(self.attributes)
         )
-        for name, variable in {**CLOCK, **self.layout.fields, **self.layout.fixed}.items():
+        for name, variable in {
+            **self.layout.clock,
+            **self.layout.fields,
+            **self.layout.fixed,
+        }.items():
             shape, dimensions = self.layout.shape(variable), variable.dimensions
             chunks = shape
             if len(shape) > 1:
@@ -61,7 +66,7 @@ class ZarrStream:
     def check(self, records: int) -> None:
         try:
             group = zarr.open_group(self.path, mode="r+", zarr_format=2, use_consolidated=False)
-            self.arrays = {name: group[name] for name in (*CLOCK, *self.layout.fields)}
+            self.arrays = {name: group[name] for name in (*self.layout.clock, *self.layout.fields)}
         except (OSError, KeyError, ValueError):
             raise too_short(self.path) from None
         if any(array.shape[0] < records for array in self.arrays.values()):

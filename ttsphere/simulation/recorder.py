@@ -1,6 +1,7 @@
 """The files that one solver writes at each output time."""
 
 import json
+from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -28,6 +29,7 @@ class Recorder:
         attributes = {
             "title": f"ttsphere: {model.name}, N = {model.n}, {backend}",
             "Conventions": "CF-1.8",
+            "history": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ} ttsphere {version('ttsphere')} began the run",
             "format_version": FORMAT_VERSION,
             "case": model.name,
             "backend": backend,

@@ -1,0 +1,53 @@
+"""What a run's own fields hold besides winds and height, for a run that starts from them."""
+
+import json
+from dataclasses import asdict
+
+import numpy as np
+
+from ttsphere.cases.file_fields import Pick, Wish, read_height
+from ttsphere.equations.base import Planet
+from ttsphere.readers import Slice, Source
+
+_TRACER = "tracer_"
+
+
+def bed_and_tracers(
+    source: Source, height: Pick, planet: Planet, notes: list[str]
+) -> tuple[Slice | None, dict[str, Slice]]:
+    """The bed, unless it is flat, and each mixing ratio, at the time of `height`.
+
+    Other files give neither.
+    """
+    if "ttsphere_version" not in source.attributes:
+        return None, {}
+    clock = height.variable.axis("time")
+    wish = Wish(time=height.position[clock] if clock else None)
+    notes += _changes(json.loads(source.attributes.get("configuration", "{}")), planet)
+    tracers = {
+        name.removeprefix(_TRACER): Pick.of(variable, wish).read()
+        for name, variable in source.variables.items()
+        if name.startswith(_TRACER) and "~" not in name
+    }
+    if tracers:
+        notes.append(f"tracers: the earlier run's {', '.join(tracers)}")
+    if "depth" not in source.variables:
+        notes.append("warning: `depth` is gone from this run's file, and with it any bed")
+        return None, tracers
+    surface = read_height(height, [])
+    bed = surface.values - read_height(Pick.of(source["depth"], wish), []).values
+    return Slice(surface.grid, bed) if np.any(bed) else None, tracers
+
+
+def _changes(before: dict[str, object], planet: Planet) -> list[str]:
+    """A flow that was in balance on one planet is not on another."""
+    notes = [
+        f"warning: the earlier run had --{name} {before[name]}, and this one has {value}"
+        for name, value in asdict(planet).items()
+        if before.get(name, value) != value
+    ]
+    if before.get("case") == "williamson2" and before.get("alpha"):
+        notes.append(
+            "warning: the earlier run tilted the planet's axis by --alpha, and this one does not"
+        )
+    return notes
