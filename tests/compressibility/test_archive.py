@@ -57,3 +57,18 @@ def test_damaged_and_newer_archives_are_refused(tmp_path):
     np.savez(tmp_path / "new.npz", ttsphere_fields=manifest)
     with pytest.raises(InputError, match="version 2; upgrade"):
         load_trains(tmp_path / "new.npz")
+
+
+def test_names_that_netcdf_forbids_are_exported_under_others(tmp_path):
+    names = ["=1+1", "=1-1", "a/b", "é" * 200, "z~2"]
+    trains = compress(xr.Dataset(dict.fromkeys(names, native_cube())), tol=0.1).trains
+    trains.to_netcdf(tmp_path / "out.nc")
+    with xr.open_dataset(tmp_path / "out.nc") as exported:
+        fields = exported.filter_by_attrs(units="K")
+        assert [field.attrs.get("original_name", key) for key, field in fields.items()] == names
+
+
+def test_a_series_takes_each_time_from_the_version_that_has_it(analysis):
+    z = analysis(step=20, levels=[500]).z
+    versions = xr.concat([z.where(z.time == 0), z.where(z.time > 0)], "expver")
+    assert len(compress(versions, tol=0.1).fields[0].series[0].steps) == 2

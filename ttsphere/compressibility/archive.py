@@ -1,6 +1,7 @@
 """Saved trains: one NumPy archive that holds their cores and a JSON description."""
 
 import json
+import re
 import tempfile
 import zipfile
 import zlib
@@ -15,7 +16,8 @@ import numpy as np
 from ttsphere import tt
 from ttsphere.compressibility.results import FieldResult
 from ttsphere.errors import InputError
-from ttsphere.sphere.grid import FACES, to_lon_lat
+from ttsphere.output.sphere_layouts import CORNERS, EAST, FACE, GEOS, MAPPING, NORTH
+from ttsphere.sphere.grid import FACES, from_lon_lat, to_lon_lat
 from ttsphere.sphere.regrid import CubeGrid
 
 if TYPE_CHECKING:
@@ -27,6 +29,7 @@ _MANIFEST = "ttsphere_fields"
 _SINGLE_FROM = 1e-5
 # A native cube's cell centres are trains too, or they would outweigh the field.
 _POSITION_TOL = 1e-7
+_NETCDF_NAME = re.compile(r"\w[^/]{0,60}|\w[ -.0-~]{0,254}")
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,7 +120,8 @@ class SavedTrains:
         """The fields in float64, on the cube in the layout of a run's `fields.nc`."""
         import xarray as xr
 
-        dataset = xr.Dataset(attrs={"Conventions": "CF-1.8", "source": "ttsphere compress"})
+        about = dict.fromkeys(["title", "source", "history"], "ttsphere compress")
+        dataset = xr.Dataset(attrs={"Conventions": "CF-1.8", **about})
         grids: list[np.ndarray] = []
         for name, field in self.fields.items():
             centres = field.lon_lat()
@@ -126,15 +130,35 @@ class SavedTrains:
             place = next(i for i, known in enumerate(grids) if np.array_equal(centres, known))
             tag = f"_{place + 1}" if place else ""
             dimensions = ("nf", f"Ydim{tag}", f"Xdim{tag}")
-            dataset.coords[f"lons{tag}"] = (dimensions, centres[0], {"units": "degrees_east"})
-            dataset.coords[f"lats{tag}"] = (dimensions, centres[1], {"units": "degrees_north"})
+            dataset.coords[f"lons{tag}"] = (dimensions, centres[0], EAST)
+            dataset.coords[f"lats{tag}"] = (dimensions, centres[1], NORTH)
             attributes = {key: value for key, value in field.attributes.items() if value}
             dataset[name] = (dimensions, field.to_dense(), attributes | {"tolerance": field.tol})
+        if len(grids) == 1:  # GEOS's layout has room for no second grid
+            lons, lats = np.degrees(
+                to_lon_lat(CubeGrid(from_lon_lat(*np.radians(grids[0]))).corners)
+            )
+            for name in self.fields:
+                dataset[name].attrs["grid_mapping"] = "cubed_sphere"
+                dataset[name].encoding["coordinates"] = "lons lats"
+            dataset = dataset.assign(
+                nf=("nf", np.arange(FACES, dtype="i4"), FACE),
+                cubed_sphere=((), 0.0, MAPPING),
+                corner_lons=(CORNERS, lons, EAST),
+                corner_lats=(CORNERS, lats, NORTH),
+            ).assign_attrs(GEOS)
         return dataset
 
     def to_netcdf(self, path: str | PathLike[str]) -> int:
         """Writes `to_dataset()`, and returns the file's size in bytes."""
         dataset = self.to_dataset()
+        for name in self.fields:
+            if not _NETCDF_NAME.fullmatch(name):  # Zarr and xarray allow any
+                dataset[name].attrs["original_name"] = name
+                legal = "field_" + re.sub(r"\W", "_", name, flags=re.ASCII)[:200]
+                while legal in dataset.variables:
+                    legal += "_"
+                dataset = dataset.rename_vars({name: legal})
         return _write_whole(
             Path(path), lambda partial: dataset.to_netcdf(partial, engine="netcdf4")
         )

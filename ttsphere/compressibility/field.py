@@ -83,8 +83,9 @@ def analyse(
 
     most = series.train_length(n) if options.slices is None else options.slices
     open_axes = [("level", options.level), ("time", options.time)]
+    kept = {a: i for a, i in position.items() if a.kind != "other" or a.name in options.select}
     followed = [
-        series.follow(variable, position, axis, grid, tolerances, most, note)
+        series.follow(variable, kept, axis, grid, tolerances, most, note)
         for kind, chosen in open_axes
         if chosen is None and most > 1 and (axis := variable.axis(kind)) and axis.size > 1
     ]

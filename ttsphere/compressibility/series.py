@@ -10,7 +10,7 @@ from ttsphere import tt
 from ttsphere.compressibility.anomaly import Anomaly, share
 from ttsphere.compressibility.results import Joint, Series, Step
 from ttsphere.compressibility.trains import squared_error
-from ttsphere.readers.axes import Axis
+from ttsphere.readers.axes import Axis, NoSuchSlice
 from ttsphere.readers.variable import MissingValues, Position, Variable
 from ttsphere.sphere.grid import FACES, spread
 from ttsphere.sphere.regrid import CubeGrid
@@ -28,14 +28,18 @@ def train_length(n: int) -> int:
 
 def follow(
     variable: Variable,
-    position: Position,
+    kept: Position,
     axis: Axis,
     grid: CubeGrid,
     tolerances: Sequence[float],
     most: int,
     note: Callable[[str], None],
 ) -> Series:
-    """Up to `most` evenly spread slices along `axis`. They wait on disk, not in memory."""
+    """Up to `most` evenly spread slices along `axis`. They wait on disk, not in memory.
+
+    `kept` holds the places that stay the same. Along any axis not in it, each slice is taken
+    where it has values.
+    """
     indices = spread(most, axis.size)
     if indices.size < axis.size:
         note(
@@ -46,8 +50,8 @@ def follow(
     with tempfile.TemporaryFile() as scratch:
         for index in indices.tolist():
             try:
-                anomaly = Anomaly.of(variable.read({**position, axis: index}), grid)
-            except MissingValues:
+                anomaly = Anomaly.of(variable.read(variable.complete({**kept, axis: index})), grid)
+            except (MissingValues, NoSuchSlice):
                 gaps.append(axis.label(index))
                 continue
             scratch.write(np.ascontiguousarray(anomaly.values).data)

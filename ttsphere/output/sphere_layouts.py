@@ -12,7 +12,10 @@ from ttsphere.sphere.grid import FACES, Grid, to_lon_lat
 CELLS, CORNERS = ("nf", "Ydim", "Xdim"), ("nf", "YCdim", "XCdim")
 EAST = {"units": "degrees_east", "standard_name": "longitude"}
 NORTH = {"units": "degrees_north", "standard_name": "latitude"}
-MAPPING = "gnomonic cubed-sphere"
+FACE = {"long_name": "cubed-sphere face", "units": "1"}
+MAPPING = {"grid_mapping_name": "gnomonic cubed-sphere"}
+# cdo knows GEOS's layout by all four of these, with `nf` and the grid mapping.
+GEOS = MAPPING | {"file_format_version": "2.92", "additional_vars": "none", "gridspec_file": "none"}
 
 
 def cube_layout(
@@ -36,8 +39,8 @@ def cube_layout(
     return Layout(
         sizes={"nf": FACES, "Ydim": n, "Xdim": n, "YCdim": n + 1, "XCdim": n + 1},
         fixed={
-            "nf": Variable(("nf",), {"long_name": "cubed-sphere face", "units": "1"}),
-            "cubed_sphere": Variable((), {"grid_mapping_name": MAPPING}),
+            "nf": Variable(("nf",), FACE),
+            "cubed_sphere": Variable((), MAPPING),
             "lons": Variable(CELLS, EAST),
             "lats": Variable(CELLS, NORTH),
             "area": Variable(CELLS, {"units": "m2", "standard_name": "cell_area"} | located),
@@ -50,13 +53,7 @@ def cube_layout(
         },
         fixed_bands=fixed_bands,
         epoch=epoch,
-        # cdo knows GEOS's layout by all four of these, and by `nf`.
-        attributes={
-            "grid_mapping_name": MAPPING,
-            "file_format_version": "2.92",
-            "additional_vars": "none",
-            "gridspec_file": "none",
-        },
+        attributes=GEOS,
     )
 
 

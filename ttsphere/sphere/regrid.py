@@ -125,6 +125,14 @@ class CubeGrid:
         dd, da, aa = self.metric
         return np.sqrt(dd * aa - da * da)
 
+    @property
+    def corners(self) -> np.ndarray:
+        """Shaped (3, face, row + 1, column + 1), by cubic splines through the centres."""
+        lines, edges = np.arange(self.resolution), np.arange(self.resolution + 1) - 0.5
+        places = np.stack(np.meshgrid(edges, edges, indexing="ij"), axis=-1)
+        found = np.array([[_spline(lines, lines, f, 3)(places) for f in c] for c in self.points])
+        return found / np.linalg.norm(found, axis=0)
+
     def gradient_norm(self, values: np.ndarray) -> float:
         """The area-weighted rms of the gradient on the unit sphere, by centred differences."""
         dd, da, aa = self.metric
