@@ -1,9 +1,12 @@
+import json
+
 import numpy as np
 import pytest
 import xarray as xr
 
 import ttsphere
 from ttsphere.cases.from_file import build
+from ttsphere.config.file import load_config
 from ttsphere.equations.base import Planet
 from ttsphere.errors import InputError
 from ttsphere.sphere.grid import Grid
@@ -170,3 +173,53 @@ def test_five_days_over_orography_conserve_mass(analysis, relief, tmp_path, back
     ).summary
     assert summary["status"] == "completed"
     assert abs(summary["mass_drift"]) < 1e-12
+
+
+def dense_start(folder, **options):
+    """The first output of a run that takes no step."""
+    result = ttsphere.run(n=12, steps=0, backend="dense", devices=1, out=folder, **options)
+    return xr.load_dataset(folder / "fields.nc"), "\n".join(result.summary["notes"])
+
+
+def test_a_run_keeps_its_file_s_date_calendar_and_units(analysis, tmp_path):
+    dataset = analysis()
+    dataset.time.attrs = {"units": "hours since 1987-02-30", "calendar": "360_day"}
+    dataset.to_netcdf(tmp_path / "a.nc")
+    fields, _ = dense_start(tmp_path / "run", init=tmp_path / "a.nc", time=1, tracer="t", latlon=30)
+    for written in (fields, xr.load_dataset(tmp_path / "run" / "latlon.nc")):
+        assert written.time.item().isoformat() == "1987-02-30T06:00:00"
+        assert written.tracer.units == "K"
+        assert "days" in written.tracer.coords
+        assert "ttsphere" in written.history
+
+
+def test_a_run_chooses_along_any_axis(analysis, start, tmp_path):
+    members = xr.concat([analysis(), 2 * analysis()], "runID", combine_attrs="override")
+    depths = [start(members, select={"runID": i})[0].equation.mean_depth for i in (0, 1)]
+    assert depths[1] == pytest.approx(2 * depths[0])
+    with pytest.raises(InputError, match="no axis member; .* runID"):
+        start(members, select={"member": 1})
+    for text in ("{runID: 1}", "runID 1", "runID=1"):
+        (tmp_path / "a.yaml").write_text(f"init: {tmp_path / 'start.nc'}\nselect: {text}")
+        assert load_config(tmp_path / "a.yaml").select == {"runID": 1}
+    fields, _ = dense_start(tmp_path / "run", init=tmp_path / "start.nc", select={"runID": 1})
+    assert fields.depth.mean() == pytest.approx(depths[1], rel=0.01)
+
+
+def test_a_run_s_own_fields_bring_its_bed_and_tracers(tmp_path):
+    first, _ = dense_start(tmp_path / "a", case="williamson5", tracers="cosine-bell")
+    second, notes = dense_start(tmp_path / "b", init=tmp_path / "a", tracers="constant", gravity=9)
+    for name in ("height", "depth", "u", "v", "tracer_cosine_bell"):
+        np.testing.assert_allclose(second[name], first[name], atol=1e-8)
+    assert (second.tracer_constant == 1).all()
+    assert "the earlier run had --gravity" in notes
+
+
+def test_a_run_that_began_before_beds_were_taken_over_still_resumes(tmp_path):
+    dense_start(tmp_path / "a", case="williamson5")
+    fields, _ = dense_start(tmp_path / "b", init=tmp_path / "a", flow_only=True)
+    assert (fields.depth == fields.height).all()
+    manifest = json.loads((tmp_path / "b" / "run.json").read_text())
+    del manifest["configuration"]["flow_only"]
+    (tmp_path / "b" / "run.json").write_text(json.dumps(manifest))
+    assert ttsphere.resume(tmp_path / "b").summary["status"] == "completed"

@@ -69,6 +69,7 @@ def load(
     balance: bool = False,
     tracer: str | None = None,
     select: Mapping[str, int] | None = None,
+    flow_only: bool = False,
     tracers: Mapping[str, Scalar] | None = None,
 ) -> Loaded:
     """A start from a file.
@@ -76,6 +77,7 @@ def load(
     `level` is in hPa and `time` is an index or an ISO date. `smooth` is the standard deviation of
     a Gaussian filter in km. `orography` is FILE or FILE:VAR, and `tracer` is VAR or FILE:VAR.
     `select` gives an index along any other axis, and `tracers` mixing ratios for the flow to carry.
+    An earlier run gives its bed and tracers too, unless `flow_only`.
     """
     if smooth is not None and not 0 <= smooth < np.inf:
         raise InputError(f"--smooth is {smooth:g}; give a length in km, such as 200")
@@ -97,7 +99,11 @@ def load(
                 problem = start.advection(scalar, picks[0], wind, balance)
             picks, units = [*picks, scalar], scalar.variable.units
         else:
-            ground, carried = earlier_run.bed_and_tracers(source, picks[2], planet, start.notes)
+            ground, carried = (
+                (None, {})
+                if flow_only
+                else earlier_run.bed_and_tracers(source, picks[2], planet, start.notes)
+            )
             problem = start.shallow_water(picks[2], wind, balance, orography or ground, flux)
             ratios = {name: _spline(start.smoothed(data)) for name, data in carried.items()}
     if unknown := sorted(set(select or ()) - set(other_axes(picks))):

@@ -28,6 +28,13 @@ def _option(name: str, show_default: bool) -> Decorator:
         return click.option(*flags, name, is_flag=True, default=None, help=text)
     assert isinstance(field.json_schema_extra, dict)
     metavar = field.json_schema_extra["metavar"] or "|".join(get_args(field.annotation))
+    if name == "select":
+        pairs: dict[str, Any] = {
+            "nargs": 2,
+            "multiple": True,
+            "callback": lambda _, __, v: v or None,
+        }
+        return click.option(*flags, name, metavar=metavar, help=text, **pairs)
     if show_default and field.default is not None:
         text += f" Default: {field.default}."
     return click.option(*flags, name, metavar=metavar, help=text)

@@ -76,6 +76,8 @@ def _options(mapping: yaml.MappingNode, path: Path, sections: bool) -> dict[str,
             options[name] = None if node.value.lower() in NOTHING else node.value.strip()
         elif isinstance(node, yaml.SequenceNode) and name in LISTS:
             options[name] = [item.value if item.id == "scalar" else None for item in node.value]
+        elif isinstance(node, yaml.MappingNode) and name == "select":  # axes keep their spelling
+            options[name] = [(axis.value, index.value) for axis, index in node.value]
         elif isinstance(node, yaml.MappingNode) and sections:
             options[name] = _options(node, path, sections=False)
         else:

@@ -31,7 +31,7 @@ SECTIONS = {
     "parallel": ("device_type", "devices", "tiles_per_edge"),
 }
 SYNONYMS = {"num_devices": "devices", "parallelization": "parallel", "parallelisation": "parallel"}
-FILE_OPTIONS = ("level", "time", "orography", "smooth", "balance", "tracer")
+FILE_OPTIONS = ("level", "time", "select", "flow_only", "orography", "smooth", "balance", "tracer")
 # An override of the key on the left cancels what the file says about those on the right.
 DISPLACES = {
     "days": ("steps",),
@@ -78,6 +78,16 @@ def _names(value: Any) -> list[str]:
     return names
 
 
+def _places(value: Any) -> dict[str, Any]:
+    """An index for each axis, from a mapping, from pairs, or from text such as `number 3`."""
+    try:
+        if isinstance(value, str):
+            value = [re.split(r"[\s=:]+", pair.strip()) for pair in value.split(",")]
+        return dict(value)
+    except (TypeError, ValueError):
+        raise ValueError("give an axis and an index, such as `number 3`") from None
+
+
 def _expand_home(path: Path) -> Path:
     try:
         return path.expanduser()
@@ -112,6 +122,10 @@ class Config(BaseModel):
     time: Annotated[str, BeforeValidator(str)] | None = option(
         None, "T", "The file's time: a date, or an index from 0."
     )
+    select: Annotated[dict[str, int], BeforeValidator(_places)] | None = option(
+        None, "AXIS INDEX", "A place along another of the file's axes; may be repeated."
+    )
+    flow_only: bool = option(False, None, "Leave behind an earlier run's bed and tracers.")
     orography: UserPath | None = option(None, "FILE[:VAR]", "Take the bed from this file.")
     smooth: float | None = option(None, "KM", "Smooth the file with a Gaussian this wide.", gt=0)
     balance: bool = option(False, None, "Balance the file's winds and height.")

@@ -17,6 +17,7 @@ from ttsphere.models import tendencies
 from ttsphere.models.model import Model
 from ttsphere.models.sphere_model import SphereModel
 from ttsphere.native.kernel import unavailable
+from ttsphere.output.layout import NOMINAL, Epoch
 from ttsphere.scheme.damping import Damping
 from ttsphere.scheme.problem import Problem
 from ttsphere.sphere.grid import Grid
@@ -31,6 +32,8 @@ class Start(NamedTuple):
     name: str
     days: float = SHORT_RUN_DAYS
     notes: tuple[str, ...] = ()
+    epoch: Epoch = NOMINAL
+    units: str = ""  # of an advected tracer
 
 
 def build_model(
@@ -50,7 +53,7 @@ def build_model(
     options.use("radius")
     if isinstance(problem.equation, ShallowWater):
         options.use("gravity", "rotation", "flux")
-    if options.tracers:
+    if options.tracers and not options.init:  # a file may bring its own, so they are added there
         problem = tracers.with_tracers(problem, tracers.shapes(options.tracers))
     forcing_notes: list[str] = []
     if tendency is not None:
@@ -64,6 +67,8 @@ def build_model(
         tuned=tuned,
         precision=options.precision,
         writes_cells=options.zarr or not options.no_fields,
+        epoch=start.epoch,
+        units=start.units,
     )
     if not isinstance(problem.equation, Diffusion):
         model = replace(
@@ -89,7 +94,7 @@ def _start(options: Reading, grid: Grid) -> Start:
         return Start(problem, name, days)
     from ttsphere.cases import from_file
 
-    problem, notes = from_file.build(
+    problem, notes, date, units = from_file.load(
         options.init,
         grid=grid,
         planet=planet,
@@ -100,8 +105,12 @@ def _start(options: Reading, grid: Grid) -> Start:
         smooth=options.smooth,
         balance=options.balance,
         tracer=options.tracer,
+        select=options.select,
+        flow_only=options.flow_only,
+        tracers=tracers.shapes(options.tracers or ()),
     )
-    return Start(problem, options.init.stem, notes=tuple(notes))
+    epoch = Epoch(*date) if date else NOMINAL
+    return Start(problem, options.init.stem, notes=tuple(notes), epoch=epoch, units=units)
 
 
 def _own_start(options: Reading, problem: Problem) -> Start:

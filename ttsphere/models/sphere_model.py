@@ -12,7 +12,7 @@ import numpy as np
 from jax.sharding import Mesh
 
 from ttsphere.diagnostics import interpolation, sampling
-from ttsphere.diagnostics.quantities import Quantities, quantities_of
+from ttsphere.diagnostics.quantities import Quantities, Scalar, quantities_of
 from ttsphere.equations.diffusion import Diffusion
 from ttsphere.equations.reconstruction import Reconstruction
 from ttsphere.errors import InputError
@@ -20,7 +20,7 @@ from ttsphere.fv_reference import solver as dense
 from ttsphere.models.model import Measurement, expected_rank
 from ttsphere.output import sphere_layouts
 from ttsphere.output.cores import Cores
-from ttsphere.output.layout import Band, Layout
+from ttsphere.output.layout import NOMINAL, Band, Epoch, Layout
 from ttsphere.scheme.conduction import heat_supplied
 from ttsphere.scheme.damping import Damping, momentum_only
 from ttsphere.scheme.problem import Discretisation, Problem, step_share
@@ -45,6 +45,8 @@ class SphereModel:
     tuned: bool = True
     precision: Literal["float64", "float32"] = "float64"
     writes_cells: bool = True  # whether the output visits every cell anyway
+    epoch: Epoch = NOMINAL
+    units: str = ""  # of an advected tracer, if they are known
 
     fixed_rank_uses_tol = True
 
@@ -66,11 +68,11 @@ class SphereModel:
 
     @cached_property
     def quantities(self) -> Quantities:
-        return quantities_of(self.problem.equation)
+        return Scalar(units=self.units) if self.units else quantities_of(self.problem.equation)
 
     @cached_property
     def layout(self) -> Layout:
-        return sphere_layouts.cube_layout(self.grid, self.radius, self.quantities)
+        return sphere_layouts.cube_layout(self.grid, self.radius, self.quantities, self.epoch)
 
     @property
     def most_modes(self) -> tuple[int, str]:
@@ -201,7 +203,7 @@ class SphereModel:
         return math.sqrt(apart / size) if size else math.sqrt(apart)
 
     def map_layout(self, size: str) -> Layout:
-        return sphere_layouts.map_layout(size, self.quantities)
+        return sphere_layouts.map_layout(size, self.quantities, self.epoch)
 
     def map_bands(self, snapshot: Snapshot, size: str) -> Iterator[Band]:
         lon, lat = sphere_layouts.map_axes(size)

@@ -126,6 +126,8 @@ def stored_config(directory: Path, changes: Mapping[str, Any]) -> Config:
     stored = manifest["configuration"]
     if "kernels" in manifest["chosen"]:  # they follow the machine, which may be another now
         del stored["kernels"]
+    # Before this option was recorded, no start took a bed or tracers from an earlier run.
+    stored.setdefault("flow_only", stored.get("init") is not None)
     given = {name: value for name, value in changes.items() if value is not None}
     return make_config(stored, given | {"out": directory}, origin=f"{directory / MANIFEST}: ")
 

@@ -29,7 +29,7 @@ class Recorder:
         attributes = {
             "title": f"ttsphere: {model.name}, N = {model.n}, {backend}",
             "Conventions": "CF-1.8",
-            "history": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ} ttsphere {version('ttsphere')} began the run",
+            "history": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ} ttsphere began the run",
             "format_version": FORMAT_VERSION,
             "case": model.name,
             "backend": backend,
