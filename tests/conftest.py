@@ -82,9 +82,9 @@ def solvers():
 
 
 class Solvers:
-    def setup(self, case, n, *, tiles=1, devices=1, days=None, scheme=(), **options):
+    def setup(self, case, n, *, tiles=1, devices=1, days=None, scheme=(), order=2, **options):
         problem = cases.build(case) if isinstance(case, str) else case
-        grid, reconstruction = Grid(n, tiles), Reconstruction(*scheme)
+        grid, reconstruction = Grid(n, tiles, order), Reconstruction(*scheme)
         dt = float(problem.stable_step(grid)) * step_share(problem.equation, reconstruction)
         if days:
             dt = days * 86400 / math.ceil(days * 86400 / dt)

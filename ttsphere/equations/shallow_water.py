@@ -81,7 +81,7 @@ class ShallowWater:
         return [*fluxes, surface, edge.length]
 
     def tendency(self, fields: Values, cell: Cell, coefficients: Values, dt: Value) -> Values:
-        surface, momentum, up = fields[0], fields[1:4], cell.position
+        surface = fields[0]
         # Pressure acts through differences from the cell's own surface, which keeps a lake at rest.
         slope: Values = [0.0, 0.0, 0.0]
         for side in cell.sides:
@@ -90,6 +90,13 @@ class ShallowWater:
             slope = [
                 slope[c] + high * side.high_normal[c] - low * side.low_normal[c] for c in range(3)
             ]
+        return self.rates(fields, cell, slope, coefficients, dt)
+
+    def rates(
+        self, fields: Values, cell: Cell, slope: Values, coefficients: Values, dt: Value
+    ) -> Values:
+        """`slope` is the gradient of the surface, times the cell's area."""
+        momentum, up = fields[1:4], cell.position
         weight = self.content(fields) * cell.inverse_area
         force = [cell.convergence(1 + c) - weight * slope[c] for c in range(3)]
         radial = dot(up, force) + RADIAL_DAMPING / dt * dot(up, momentum)

@@ -6,7 +6,7 @@ import jax
 
 from ttsphere.native.builder import LANES, Array, Code, Int
 from ttsphere.native.kernel import launch
-from ttsphere.scheme.line_loops import LineLoops, Scratch, piece_length
+from ttsphere.scheme.line_loops import LineLoops, Piece, Scratch, piece_length, side_pairs
 from ttsphere.scheme.stencil import Stencil
 
 LONGEST_PIECE = 512
@@ -20,6 +20,7 @@ def advance_tiles(
     start: jax.Array,
     metric: jax.Array,
     scalars: jax.Array,
+    mends: jax.Array | None,
     *,
     threads: int,
     overwrite_start: bool,
@@ -27,7 +28,7 @@ def advance_tiles(
     """`groups` holds the (tiles, halo) of the variables and, if any, of the fixed fields."""
     tiles, _, size, _ = start.shape
     halo, lines = stencil.halo, 2 * stencil.halo + 1
-    layout = Scratch(stencil, piece_length(size, LONGEST_PIECE, 8), len(scalars))
+    layout = Scratch(stencil, piece_length(size, LONGEST_PIECE, 8))
     band = piece_length(size, min(TALLEST_BAND, max(16, tiles * size // (2 * threads))), 1)
     work = tiles, -(-size // band), -(-size // layout.piece)
     members = [
@@ -39,9 +40,9 @@ def advance_tiles(
         tile, band_number, piece_number = item.unravel(work)
         top, first = band_number * band, piece_number * layout.piece
         count = code.minimum(layout.piece, size - first)
-        loops = LineLoops(
-            code, layout, memory, count, metric[tile, 0], metric[tile, 1] + first, scalars
-        )
+        sides = None if mends is None else side_pairs(sources[-1][tile], 0)
+        piece = Piece(first, count, size, metric[tile, 0], metric[tile, 1], sides)
+        loops = LineLoops(code, layout, memory, piece, scalars)
 
         def source(group: int, field: int, row: Int, column: Int, axis: int) -> Array:
             """Where a cell is stored: in the tile, or in the halo if it is outside along `axis`."""
@@ -68,6 +69,7 @@ def advance_tiles(
                 for cell in (-1 - depth, count + depth):
                     for field, member in enumerate(members):
                         line[field, cell].set(source(*member, row, first + cell, 1).get())
+            loops.prepare(line, row, finished=True)
 
         # Each pass fetches one row, and finishes the row `halo` before it once the window is full.
         with code.loop(top - halo, code.minimum(top + band, size) + halo) as newest:
@@ -83,7 +85,7 @@ def advance_tiles(
 
     (result,) = launch(
         write,
-        [start, metric, scalars, *(array for group in groups for array in group)],
+        jax.tree.leaves([start, metric, scalars, groups, mends]),
         [jax.ShapeDtypeStruct(start.shape, start.dtype)],
         key=stencil,
         items=work[0] * work[1] * work[2],

@@ -14,6 +14,7 @@ from ttsphere.scheme.laplacian import LINES, Geometry, border_gain
 from ttsphere.scheme.laplacian_lines import diffuse_lines
 from ttsphere.scheme.layout import Layout
 from ttsphere.scheme.patch import advance_patch
+from ttsphere.scheme.rim import rim
 from ttsphere.scheme.stencil import Stencil
 from ttsphere.scheme.step import FlowTables, take_step
 
@@ -40,7 +41,7 @@ def edge_strips(fields: jax.Array, lines: int) -> jax.Array:
 
 
 def with_halo(layout: Layout, fields: jax.Array, ghost_weights: jax.Array) -> Group:
-    return fields, layout.exchange(edge_strips(fields, layout.stencil.halo), ghost_weights)
+    return fields, layout.exchange(edge_strips(fields, layout.stencil.depth), ghost_weights)
 
 
 @jax.named_scope("fluxes")
@@ -50,13 +51,15 @@ def _plain_stage(
     start: jax.Array,
     metric: jax.Array,
     scalars: jax.Array,
+    mends: jax.Array | None,
 ) -> jax.Array:
     fields = jnp.concatenate([data for data, _ in groups], axis=1)
     halo = jnp.concatenate([strips for _, strips in groups], axis=3)
     below, above = halo[:, 0, ::-1].swapaxes(1, 2), halo[:, 1].swapaxes(1, 2)
     lines = jnp.concatenate([below, fields, above], axis=2)
+    pairs = None if mends is None else (mends[:, :2], mends[:, 2:])
     each_tile = jax.vmap(partial(advance_patch, stencil, scalars=scalars))
-    return each_tile(lines, halo[:, 2:], start, metric[:, 0], metric[:, 1])
+    return each_tile(lines, halo[:, 2:], start, metric[:, 0], metric[:, 1], mends=pairs)
 
 
 def diffuse(layout: Layout, tables: Geometry, fields: jax.Array, strength: jax.Array) -> jax.Array:
@@ -82,7 +85,11 @@ class Whole:
     def staged(self, state: jax.Array, base: jax.Array, stage: Stage) -> jax.Array:
         layout, stencil, flow = self.layout, self.layout.stencil, self.tables.flow
         groups = [with_halo(layout, state, flow.ghost_weights), *self.tables.fixed]
-        arguments = stencil, groups, base, flow.metric, stencil.scalars(stage, self.step, flow.dt)
+        scalars, mends = stencil.scalars(stage, self.step, flow.dt), None
+        if stencil.order > 2:
+            sides = [(edge_strips(fields, stencil.depth), halo) for fields, halo in groups]
+            mends = rim(layout, sides, flow.metric, scalars).mends
+        arguments = stencil, groups, base, flow.metric, scalars, mends
         if not layout.threads:
             return _plain_stage(*arguments)
         last = self.in_place and stage is stencil.table[-1]

@@ -9,37 +9,39 @@ import jax.numpy as jnp
 
 from ttsphere.equations.reconstruction import curvature_term
 from ttsphere.parallel.exchange import Schedule, swap
-from ttsphere.scheme.stencil import Stencil
-from ttsphere.sphere.ghosts import BAND, OFFSETS
+from ttsphere.scheme.volumes import Volumes
+from ttsphere.sphere.ghosts import BANDS, offsets
+
+BAND = BANDS[4]
 
 
-def extend(strips: jax.Array, plan: Schedule, tiled: bool) -> jax.Array:
-    """Lengthen strips by BAND cells at each end, from the next tiles of the same face.
+def extend(strips: jax.Array, plan: Schedule, tiled: bool, band: int = BAND) -> jax.Array:
+    """Lengthen strips by `band` cells at each end, from the next tiles of the same face.
 
     What appears beyond a face's corner is finite and meaningless: give it no weight.
     """
     if not tiled:
-        return jnp.pad(strips, [(0, 0)] * (strips.ndim - 1) + [(BAND, BAND)])
+        return jnp.pad(strips, [(0, 0)] * (strips.ndim - 1) + [(band, band)])
     tiles, rest = strips.shape[0], strips.shape[2:-1]
-    tips = jnp.stack([strips[..., :BAND], strips[..., -BAND:]], axis=1)
+    tips = jnp.stack([strips[..., :band], strips[..., -band:]], axis=1)
 
     def turn(array: jax.Array) -> jax.Array:
         """Between (end, axis, low or high) of a strip and the side that this end touches."""
         return jnp.swapaxes(array, 1, 2)[:, ::-1]
 
-    outgoing = turn(tips.reshape(tiles, 2, 2, 2, *rest, BAND))
-    incoming = swap(outgoing.reshape(tiles, 4, 2, *rest, BAND), plan).reshape(outgoing.shape)
+    outgoing = turn(tips.reshape(tiles, 2, 2, 2, *rest, band))
+    incoming = swap(outgoing.reshape(tiles, 4, 2, *rest, band), plan).reshape(outgoing.shape)
     beyond = jnp.swapaxes(incoming[:, ::-1], 1, 2).reshape(tips.shape)
     return jnp.concatenate([beyond[:, 0], strips, beyond[:, 1]], axis=-1)
 
 
 def interpolate(extended: jax.Array, weights: jax.Array) -> jax.Array:
     """Move lines to the ghost cells' positions. Differences keep a constant exactly."""
-    size = extended.shape[-1] - 2 * BAND
-    here = extended[..., BAND : BAND + size]
+    band, size = weights.shape[-2] // 2, weights.shape[-1]
+    here = extended[..., band : band + size]
     return here + sum(
-        weights[..., tap, None, :] * (extended[..., BAND + offset : BAND + offset + size] - here)
-        for tap, offset in enumerate(OFFSETS)
+        weights[..., tap, None, :] * (extended[..., band + offset : band + offset + size] - here)
+        for tap, offset in enumerate(offsets(band))
     )
 
 
@@ -47,20 +49,23 @@ def _bounded(ghosts: jax.Array, extended: jax.Array, weights: jax.Array) -> jax.
     """Keep each ghost between the two cells that it lies between, as a limiter needs."""
     size = ghosts.shape[-1]
     behind, here, ahead = (extended[..., BAND + k : BAND + k + size] for k in (-1, 0, 1))
-    forwards = weights[..., OFFSETS.index(1), None, :] > weights[..., OFFSETS.index(-1), None, :]
+    forwards = (
+        weights[..., offsets(BAND).index(1), None, :]
+        > weights[..., offsets(BAND).index(-1), None, :]
+    )
     other = jnp.where(forwards, ahead, behind)
     return jnp.clip(ghosts, jnp.minimum(here, other), jnp.maximum(here, other))
 
 
 def _edge_state(
-    inside: jax.Array, ghosts: jax.Array, weights: jax.Array, stencil: Stencil
+    inside: jax.Array, ghosts: jax.Array, weights: jax.Array, method: Volumes
 ) -> jax.Array:
-    """A tile's reconstructed values on its own sides, as `Stencil.at_edge` finds them."""
-    reach = stencil.reconstruction.reach
+    """A tile's reconstructed values on its own sides, as `Volumes.at_edge` finds them."""
+    reach = method.reconstruction.reach
     lines = [inside[:, :, line] for line in range(reach, -1, -1)]
     lines += [ghosts[:, :, line] for line in range(reach)]
-    state = stencil.reconstruction.at_edge(lines)
-    if stencil.true_values_on_folds:
+    state = method.reconstruction.at_edge(lines)
+    if method.true_values_on_folds:
         folded = jnp.any(weights != 0, axis=(2, 3, 4))[..., None, None]
         state = state + jnp.where(folded, curvature_term(lines[1:]), 0)
     return state
@@ -71,7 +76,7 @@ def exchange(
     weights: jax.Array,
     plan: Schedule,
     tiled: bool,
-    stencil: Stencil,
+    method: Volumes,
 ) -> jax.Array:
     """From reach + 1 lines inside each side to the halo: `reach` ghost lines, then the
     neighbour's edge state.
@@ -79,11 +84,17 @@ def exchange(
     Each tile repeats its neighbour's reconstruction, so that both compute the same flux after one
     swap and not two.
     """
-    reach = stencil.reconstruction.reach
+    reach = method.reconstruction.reach
     theirs = swap(strips, plan)
     both = extend(jnp.stack([theirs[:, :, :reach], strips[:, :, :reach]], axis=2), plan, tiled)
     ghosts = interpolate(both, weights[:, :, None])
-    if stencil.reconstruction.limiter != "none":
+    if method.reconstruction.limiter != "none":
         ghosts = _bounded(ghosts, both, weights[:, :, None])
-    outside = _edge_state(theirs, ghosts[:, :, 1], weights, stencil)
+    outside = _edge_state(theirs, ghosts[:, :, 1], weights, method)
     return jnp.concatenate([ghosts[:, :, 0], outside[:, :, None]], axis=2)
+
+
+def ghost_lines(strips: jax.Array, weights: jax.Array, plan: Schedule, tiled: bool) -> jax.Array:
+    """The halo of the fifth-order scheme, which is ghost lines alone."""
+    lines, band = weights.shape[2], weights.shape[3] // 2
+    return interpolate(extend(swap(strips[:, :, :lines], plan), plan, tiled, band), weights)

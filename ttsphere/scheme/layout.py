@@ -13,6 +13,7 @@ from ttsphere.parallel.mesh import BY_TILE, EVERYWHERE, distribute
 from ttsphere.scheme import halo
 from ttsphere.scheme.problem import Discretisation
 from ttsphere.scheme.stencil import Stencil
+from ttsphere.scheme.volumes import Volumes
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,9 @@ class Layout:
     @jax.named_scope("halo")
     def exchange(self, strips: jax.Array, weights: jax.Array) -> jax.Array:
         tiled = self.discretisation.grid.tiles_per_edge > 1
-        return halo.exchange(strips, weights, self.plan, tiled, self.stencil)
+        if isinstance(method := self.stencil.method, Volumes):
+            return halo.exchange(strips, weights, self.plan, tiled, method)
+        return halo.ghost_lines(strips, weights, self.plan, tiled)
 
     def place(self, tree: Any) -> Any:
         """Put host arrays on the mesh, floats in the run's precision."""

@@ -4,14 +4,15 @@ The solvers' kernels fill a window of lines in scratch memory, by copying or fro
 loops then run the stencil over it while it is in cache.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from ttsphere.equations.base import Side
+from ttsphere.equations.base import Side, Values
 from ttsphere.native.builder import LANES, Array, Code, Int, Raw, round_up
 from ttsphere.native.tracing import pointwise
-from ttsphere.scheme.metric import ENTRIES, Axis, unpack
-from ttsphere.scheme.stencil import Stencil
+from ttsphere.scheme.metric import ENTRIES, POINT_ROWS, SHIFT, Axis, Point, unpack, unpack_point
+from ttsphere.scheme.stencil import Stencil, counts
 
 # Room before a scratch line for its halo. A whole cache line, so that the cells stay aligned.
 MARGIN = 8
@@ -28,7 +29,6 @@ class Scratch:
 
     stencil: Stencil
     piece: int
-    scalars: int
 
     @property
     def stride(self) -> int:
@@ -37,38 +37,52 @@ class Scratch:
 
     @property
     def window_shape(self) -> tuple[int, int, int]:
-        return 2 * self.stencil.halo + 1, self.stencil.fields, self.stride
+        """A cell holds its fields, then what `at_point` gives for both directions."""
+        _, common, directed, _ = counts(self.stencil)
+        return 2 * self.stencil.halo + 1, self.stencil.fields + common + 2 * directed, self.stride
 
     @property
     def edges_shape(self) -> tuple[int, int, int]:
-        return 3, self.stencil.edge_outputs(self.scalars), self.stride
+        return 3, counts(self.stencil).edge, self.stride
 
     @property
     def size(self) -> int:
         return sum(a * b * c for a, b, c in (self.window_shape, self.edges_shape))
 
 
-class LineLoops:
-    """Loops over `count` cells. `along` is the metric table from the first of those cells on."""
+class Piece(NamedTuple):
+    """Where a kernel is at work: `count` cells from `first`, on lines of `size`."""
 
+    first: Int
+    count: Int
+    size: int
+    across: Array  # the metric tables
+    along: Array
+    mends: tuple[Array, Array] | None  # the rim's, on the sides beside the lines and at their ends
+
+
+def side_pairs(sides: Array, across: Int | int) -> tuple[Array, Array]:
+    """Of an array by side: the two sides beside lines that axis `across` counts, and their ends."""
+    return sides + 2 * across * sides.strides[0], sides + 2 * (1 - across) * sides.strides[0]
+
+
+class LineLoops:
     def __init__(
-        self,
-        code: Code,
-        layout: Scratch,
-        memory: Array,
-        count: Int,
-        across: Array,
-        along: Array,
-        scalars: Array,
+        self, code: Code, layout: Scratch, memory: Array, piece: Piece, scalars: Array
     ) -> None:
-        self.code, self.stencil, self.count = code, layout.stencil, count
-        self.across, self.along = across, along
-        self.scalars = [scalars[i].splat() for i in range(layout.scalars)]
-        lines, fields, stride = layout.window_shape
+        self.code, self.stencil, self.piece, self.count = code, layout.stencil, piece, piece.count
+        self.across, self.along = piece.across, piece.along + piece.first
+        numbers, common, directed, self.outputs = counts(self.stencil)
+        self.scalars = [scalars[i].splat() for i in range(numbers)]
+        lines, rows, stride = layout.window_shape
         self.window = memory.shaped(layout.window_shape) + MARGIN
-        edges_shape = layout.edges_shape
-        self.edges = (memory + lines * fields * stride).shaped(edges_shape)
-        self.outputs = edges_shape[1]
+        self.edges = (memory + lines * rows * stride).shaped(layout.edges_shape)
+        # The rows of a line that the fluxes between lines read, and those within one.
+        shared = self.stencil.fields + common
+        self.between, self.within = (
+            range(shared + directed),
+            [*range(shared), *range(shared + directed, rows)],
+        )
 
     def _line_metric(self, line: Int) -> Axis:
         return unpack([self.across[entry, line].splat() for entry in range(ENTRIES)])
@@ -76,8 +90,49 @@ class LineLoops:
     def _cell_metric(self, cell: Int) -> Axis:
         return unpack([self.along[entry, cell].load() for entry in range(ENTRIES)])
 
+    def _rows(self, line: Array, cell: Int, rows: Iterable[int]) -> list[Raw]:
+        return [line[row, cell].load() for row in rows]
+
     def _fields(self, line: Array, cell: Int) -> list[Raw]:
-        return [line[field, cell].load() for field in range(self.stencil.fields)]
+        return self._rows(line, cell, range(self.stencil.fields))
+
+    def prepare(self, line: Array, index: Int, finished: bool) -> None:
+        """Fill in `at_point` on line number `index`. One that is to be `finished` needs more."""
+        code, stencil = self.code, self.stencil
+        if len(self.between) == stencil.fields:
+            return
+
+        def both_ways(fields: Values, across: Point, along: Point, scalars: Values) -> Values:
+            common, directed = stencil.at_point(fields, across, along, scalars)
+            other = stencil.at_point(fields, along, across, scalars)[1] if finished else []
+            return [*common, *directed, *other]
+
+        across = unpack_point(self.across[row, index + SHIFT].splat() for row in POINT_ROWS)
+        reach = (-LANES, self.count + stencil.halo) if finished else (0, self.count)
+        with code.loop(*reach, LANES) as cell:
+            along = unpack_point(self.along[row, cell + SHIFT].load() for row in POINT_ROWS)
+            arguments = self._fields(line, cell), across, along, self.scalars
+            for row, value in enumerate(pointwise(code, both_ways, *arguments), stencil.fields):
+                line[row, cell].store(value)
+
+    def _mend_between(self, edge: Int, out: Array) -> None:
+        code, (first, count, size, *_, mends) = self.code, self.piece
+        if mends is None:
+            return
+        with code.when((edge % size).equals(0)), code.loop(0, count, LANES) as cell:
+            for number, variable in enumerate(self.stencil.equation.conserved):
+                more = mends[0][edge // size, number, first + cell].load(count - cell)
+                out[variable, cell].store(code.ir.fadd(out[variable, cell].load(), more))
+
+    def _mend_within(self, index: Int, out: Array) -> None:
+        code, (first, count, size, *_, mends) = self.code, self.piece
+        if mends is None:
+            return
+        for end, cell in enumerate([0, count]):
+            with code.when((first + cell).equals(end * size)):
+                for number, variable in enumerate(self.stencil.equation.conserved):
+                    flux, more = out[variable, cell], mends[1][end, number, index]
+                    flux.set(code.ir.fadd(flux.get(), more.get()))
 
     def _store_flux(self, out: Array, cell: Int, window: list, across: Axis, along: Axis) -> None:
         values = pointwise(self.code, self.stencil.at_edge, window, across, along, self.scalars)
@@ -92,8 +147,9 @@ class LineLoops:
         with self.code.loop(0, self.count, LANES) as cell:
             for stream in upcoming:
                 stream[cell].prefetch()
-            window = [self._fields(line, cell) for line in lines]
+            window = [self._rows(line, cell, self.between) for line in lines]
             self._store_flux(out, cell, window, metric, self._cell_metric(cell))
+        self._mend_between(edge, out)
 
     def finish(
         self,
@@ -113,8 +169,9 @@ class LineLoops:
             for variable in variables:
                 start[variable, cell].prefetch()
                 out[variable, cell].prefetch()
-            window = [self._fields(line, cell + shift) for shift in range(-halo, halo)]
+            window = [self._rows(line, cell + shift, self.within) for shift in range(-halo, halo)]
             self._store_flux(within, cell, window, self._cell_metric(cell), metric)
+        self._mend_within(index, within)
 
         next_normal = self._line_metric(index + 1).normal
         with code.loop(0, self.count, LANES) as cell:

@@ -29,10 +29,25 @@ class Axis(NamedTuple):
     cell_inverse_width: Value
     first_end: Values  # the cell's two edge vectors, in the order that `Edge.ends` asks for
     second_end: Values
+    cell_normal: Values  # along the axis; `crossing` gives it its length
+    cell_weight: Value  # `Grid.weights`
+    edge_is_near_fold: Value  # 1 within NEAR cells of an edge of the cube
+    cell_is_near_fold: Value
+
+
+class Point(NamedTuple):
+    """The part of an Axis that ghost cells have too. Entry i describes cell i - SHIFT."""
+
+    cell_vector: Values
+    cell_secant_squared: Value
+    cell_normal: Values
 
 
 _WIDTHS = [3 if kind is Values else 1 for kind in Axis.__annotations__.values()]
 ENTRIES = sum(_WIDTHS)
+# The rows of a table that follow those of the Axis.
+POINT_ROWS = range(ENTRIES, ENTRIES + 7)
+SHIFT, NEAR = 8, 3
 
 
 def unpack(entries: Iterable[Value]) -> Axis:
@@ -41,19 +56,36 @@ def unpack(entries: Iterable[Value]) -> Axis:
     return Axis(*([next(rest) for _ in range(3)] if size == 3 else next(rest) for size in _WIDTHS))
 
 
+def unpack_point(entries: Iterable[Value]) -> Point:
+    """Name the POINT_ROWS of a table."""
+    rows = list(entries)
+    return Point(rows[:3], rows[3], rows[4:])
+
+
+def _point(grid: Grid, cells: np.ndarray, direction: np.ndarray, centre: np.ndarray) -> Point:
+    tangent = np.tan(grid.angles(cells))
+    normal = grid.spacing * (direction - tangent * centre)
+    return Point(tangent * direction + centre / 2, 1 + tangent**2, normal)
+
+
 def tables(grid: Grid) -> np.ndarray:
-    """Shaped (tile, axis, ENTRIES, length), with room past the last edge for whole vectors."""
+    """Shaped (tile, axis, row, length), with room past the last edge for whole vectors."""
     size = grid.tile_size
-    index = np.minimum(np.arange(round_up(size + 1, 8) + 8), size)
-    result = np.empty((grid.tile_count, 2, ENTRIES, len(index)))
+    entries = np.arange(round_up(size + 1, 8) + 8 + SHIFT)
+    index, ghosted = entries.clip(0, size), (entries - SHIFT).clip(-NEAR, size + NEAR - 1)
+    result = np.empty((grid.tile_count, 2, POINT_ROWS.stop, len(index)))
     for tile in range(grid.tile_count):
         face, *origin = grid.tile_origin(tile)
         centre = FRAMES[face, 2][:, None]
         for axis in range(2):
             direction = FRAMES[face, 1 - axis][:, None]
-            low, middle, high = (grid.angles(origin[axis] + index + at) for at in (-0.5, 0, 0.5))
+            cells = origin[axis] + index
+            low, middle, high = (grid.angles(cells + at) for at in (-0.5, 0, 0.5))
             vectors = [np.tan(angle) * direction + centre / 2 for angle in (low, middle, high)]
-            result[tile, axis] = np.vstack(
+            result[tile, axis, ENTRIES:] = np.vstack(
+                _point(grid, origin[axis] + ghosted, direction, centre)
+            )
+            result[tile, axis, :ENTRIES] = np.vstack(
                 Axis(
                     normal=np.cos(low) * direction - np.sin(low) * centre,
                     edge_vector=vectors[0],
@@ -61,18 +93,22 @@ def tables(grid: Grid) -> np.ndarray:
                     edge_secant=grid.spacing / np.cos(low),
                     is_first=index == 0,
                     is_last=index == size,
-                    is_folded=(origin[axis] + index) % grid.n == 0,
+                    is_folded=cells % grid.n == 0,
                     cell_vector=vectors[1],
                     cell_secant_squared=1 + np.tan(middle) ** 2,
                     cell_inverse_width=np.cos(middle) ** 2 / grid.spacing,
                     first_end=vectors[2 * axis],
                     second_end=vectors[2 - 2 * axis],
+                    cell_normal=_point(grid, cells, direction, centre).cell_normal,
+                    cell_weight=grid.weights(cells),
+                    edge_is_near_fold=np.minimum(cells, grid.n - cells) <= NEAR,
+                    cell_is_near_fold=np.minimum(cells, grid.n - 1 - cells) <= NEAR,
                 )
             )
     return result
 
 
-def _unit(a: Values, b: Values) -> Values:
+def unit(a: Values, b: Values) -> Values:
     total = [a[c] + b[c] for c in range(3)]
     inverse = jax.lax.rsqrt(dot(total, total))
     return [component * inverse for component in total]
@@ -85,8 +121,8 @@ def edge_geometry(across: Axis, along: Axis) -> Edge:
         normal=across.normal,
         length=across.edge_secant * stretch / (stretch + across.edge_tangent_squared),
         ends=(
-            _unit(across.edge_vector, along.first_end),
-            _unit(across.edge_vector, along.second_end),
+            unit(across.edge_vector, along.first_end),
+            unit(across.edge_vector, along.second_end),
         ),
     )
 
@@ -97,3 +133,10 @@ def cell_geometry(one: Axis, other: Axis) -> tuple[Values, Value]:
     inverse = jax.lax.rsqrt(squared)
     position = [(one.cell_vector[c] + other.cell_vector[c]) * inverse for c in range(3)]
     return position, squared * squared * inverse * one.cell_inverse_width * other.cell_inverse_width
+
+
+def crossing(across: Axis | Point, along: Axis | Point) -> Values:
+    """At a cell's centre, the normal in the direction `across`, times the length of an edge."""
+    stretch = along.cell_secant_squared
+    length = stretch * (1 / (across.cell_secant_squared + stretch - 1))
+    return [component * length for component in across.cell_normal]

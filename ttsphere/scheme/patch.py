@@ -6,8 +6,8 @@ The dense solver's patch is a tile. The compressed solver's is one line.
 import jax
 import jax.numpy as jnp
 
-from ttsphere.equations.base import Side
-from ttsphere.scheme.metric import Axis, unpack
+from ttsphere.equations.base import Side, Values
+from ttsphere.scheme.metric import ENTRIES, SHIFT, Axis, unpack, unpack_point
 from ttsphere.scheme.stencil import Stencil
 
 
@@ -19,11 +19,13 @@ def advance_patch(
     across: jax.Array,
     along: jax.Array,
     scalars: jax.Array,
+    mends: tuple[jax.Array, jax.Array] | None = None,
 ) -> jax.Array:
     """The new values of L lines of m cells, shaped (variable, L, m) like `start`.
 
     `lines` is (field, L + 2 halo, m), with the lines on either side. `ends` is the halo at the two
     ends of the L lines, (2, halo, field, L). `across` is the metric table from the first line on.
+    `mends` is the `rim`'s on the sides beside the lines, (2, conserved, m), and at their ends.
     """
     halo, (_, count, size) = stencil.halo, start.shape
     numbers = list(scalars)
@@ -34,13 +36,25 @@ def advance_patch(
     def columns(first: int, length: int) -> Axis:
         return unpack(along[:, None, first : first + length])
 
+    def points(table: jax.Array, length: int, beyond: int) -> jax.Array:
+        return table[ENTRIES:, SHIFT - beyond : SHIFT + length + beyond]
+
     own = lines[:, halo:-halo]
     before, after = jnp.moveaxis(ends, 1, -1)
     padded = jnp.concatenate([before[..., ::-1], own, after], axis=-1)
-    window = [list(lines[:, shift : shift + count + 1]) for shift in range(2 * halo)]
+
+    places = points(across, count, halo)[..., None], points(along, size, 0)[:, None]
+    cells = stencil.prepared(list(lines), *map(unpack_point, places), numbers)
+    window = [[one[shift : shift + count + 1] for one in cells] for shift in range(2 * halo)]
     between = stencil.at_edge(window, rows(0, count + 1), columns(0, size), numbers)
-    window = [list(padded[..., shift : shift + size + 1]) for shift in range(2 * halo)]
+
+    places = points(along, size, halo)[:, None], points(across, count, 0)[..., None]
+    cells = stencil.prepared(list(padded), *map(unpack_point, places), numbers)
+    window = [[one[:, shift : shift + size + 1] for one in cells] for shift in range(2 * halo)]
     within = stencil.at_edge(window, columns(0, size + 1), rows(0, count), numbers)
+    if mends is not None:
+        between = _mended(stencil, between, rows(0, count + 1), mends[0][:, :, None])
+        within = _mended(stencil, within, columns(0, size + 1), mends[1][..., None])
 
     axes = rows(0, count), columns(0, size)
     low, high = [f[:-1] for f in between], [f[1:] for f in between]
@@ -48,3 +62,10 @@ def advance_patch(
     low, high = [f[:, :-1] for f in within], [f[:, 1:] for f in within]
     second = Side(low, high, axes[1].normal, columns(1, size).normal)
     return jnp.stack(stencil.at_cell(list(own), list(start), axes, (first, second), numbers))
+
+
+def _mended(stencil: Stencil, fluxes: Values, edges: Axis, mends: jax.Array) -> Values:
+    fluxes = list(fluxes)
+    for variable, low, high in zip(stencil.equation.conserved, *mends, strict=True):
+        fluxes[variable] += edges.is_first * low + edges.is_last * high
+    return fluxes

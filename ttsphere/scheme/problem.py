@@ -17,7 +17,8 @@ from ttsphere.sphere.grid import FACES, Grid
 # From unit vectors (3, ...) to fields in SI units (fields, ...), in NumPy.
 Fields = Callable[[np.ndarray], np.ndarray]
 
-COURANT = 0.6
+# By order. At fifth order, noise on a resting layer grows on fine grids from about 1.35.
+COURANT = {2: 0.6, 5: 1.2}
 # Cells along a face's side in the survey of a starting state, whatever the run's own size.
 SURVEY_SIZE = 128
 
@@ -40,7 +41,7 @@ class Problem:
         """
         fastest = float(np.max(self.equation.signal_speed(list(self.survey(grid)))))
         planet = self.equation.planet
-        step = stretch * COURANT * planet.radius * grid.spacing / np.sqrt(2) / fastest
+        step = stretch * COURANT[grid.order] * planet.radius * grid.spacing / np.sqrt(2) / fastest
         if isinstance(self.equation, ShallowWater) and planet.rotation:
             return min(step, 0.5 / abs(planet.rotation))  # inertial waves limit a shallow layer
         return step

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import jax
@@ -11,9 +12,20 @@ import jax.numpy as jnp
 from ttsphere.equations import forced
 from ttsphere.equations.advection import Advection, Sharpened
 from ttsphere.equations.base import Cell, Equation, Side, Value, Values
-from ttsphere.equations.reconstruction import Reconstruction, curvature_term
-from ttsphere.equations.runge_kutta import SSP_RK3, Stage, Table
-from ttsphere.scheme.metric import ENTRIES, Axis, cell_geometry, edge_geometry, unpack
+from ttsphere.equations.named import Moving
+from ttsphere.equations.reconstruction import Reconstruction
+from ttsphere.equations.runge_kutta import Stage, Table
+from ttsphere.scheme.metric import (
+    ENTRIES,
+    POINT_ROWS,
+    Axis,
+    Point,
+    cell_geometry,
+    unpack,
+    unpack_point,
+)
+from ttsphere.scheme.points import Points
+from ttsphere.scheme.volumes import Volumes
 from ttsphere.sphere.grid import FACES, Grid
 
 
@@ -37,38 +49,45 @@ class Moment(NamedTuple):
 
 @dataclass(frozen=True)
 class Stencil:
+    """A stage is three passes: `at_point` in each cell, then `at_edge`, then `at_cell`."""
+
     equation: Equation
     reconstruction: Reconstruction
+    order: int = 2
     fence: Callable[[Values], Values] = list  # what goes into and comes out of a flux passes it
 
     @classmethod
     def on(cls, grid: Grid, equation: Equation, reconstruction: Reconstruction) -> "Stencil":
-        if reconstruction.reach > 1 and isinstance(equation, Advection) and equation.stream:
+        averages = grid.order == 2 and reconstruction.reach > 1
+        if averages and isinstance(equation, Advection) and equation.stream:
             width = math.sqrt(4 * math.pi / FACES) / grid.n
             equation = replace(equation, stream=Sharpened(equation.stream, width))
-        return cls(equation, reconstruction)
+        return cls(equation, reconstruction, grid.order)
+
+    @property
+    def method(self) -> Volumes | Points:
+        if self.order == 2:
+            return Volumes(self.equation, self.reconstruction, self.fence)
+        assert isinstance(self.equation, Moving)
+        return Points(self.equation, self.reconstruction.name == "weno5", self.fence)
 
     @property
     def halo(self) -> int:
-        """Lines beyond a side: the ghosts, then the neighbour's edge state."""
-        return self.reconstruction.reach + 1
+        """Lines beyond a side."""
+        return self.method.halo
+
+    @property
+    def depth(self) -> int:
+        """Lines inside a side that make its strips."""
+        return self.method.depth
+
+    @property
+    def table(self) -> Table:
+        return self.method.table
 
     @property
     def fields(self) -> int:
         return len(self.equation.scales)
-
-    @property
-    def true_values_on_folds(self) -> bool:
-        """Whether edge states on a cube edge keep the `curvature_term`.
-
-        A flux that sees both sides would otherwise act on a jump that is not there. Plain
-        upwinding sees one side, and is more accurate as it is.
-        """
-        return self.reconstruction.reach > 1 and self.equation.variables > 1
-
-    @property
-    def table(self) -> Table:
-        return SSP_RK3
 
     def scalars(self, stage: Stage, step: Value, dt: Value) -> jax.Array:
         """A `Moment`, flattened."""
@@ -77,28 +96,24 @@ class Stencil:
         numbers = [stage.weight, stage.kept, scaled, seconds, *self.equation.coefficients(seconds)]
         return jnp.array(numbers, dtype=jnp.result_type(dt))
 
-    def edge_outputs(self, scalars: int) -> int:
-        """How many values `at_edge` returns."""
-        axis, window = unpack([1.0] * ENTRIES), [[1.0] * self.fields] * (2 * self.halo)
-        return len(jax.eval_shape(self.at_edge, window, axis, axis, [1.0] * scalars))
+    def at_point(
+        self, fields: Values, across: Point, along: Point, scalars: Values
+    ) -> tuple[Values, Values]:
+        """What fluxes need of a cell besides its fields: in any direction, and in this one."""
+        method, coefficients = self.method, Moment.of(scalars).coefficients
+        return method.common(fields), method.directed(fields, across, along, coefficients)
+
+    def prepared(self, fields: Values, across: Point, along: Point, scalars: Values) -> Values:
+        """A cell of a window."""
+        common, directed = self.at_point(fields, across, along, scalars)
+        return [*fields, *common, *directed]
 
     def at_edge(
         self, window: Sequence[Values], across: Axis, along: Axis, scalars: Values
     ) -> Values:
-        """The flux through the middle of a window of 2 * halo cells, each a list of fields."""
-        edge, left, right = edge_geometry(across, along), [], []
-        for field, cells in enumerate(zip(*window, strict=True)):
-            # On a tile's side, the window's outermost entry is the neighbour's edge state.
-            from_left = self.reconstruction.at_edge(cells[:-1])
-            from_right = self.reconstruction.at_edge(cells[:0:-1])
-            if self.true_values_on_folds:
-                term = across.is_folded * curvature_term(cells[1:-1])
-                from_left, from_right = from_left + term, from_right + term
-                edge = edge._replace(correction=-term) if field == 0 else edge
-            left.append(jnp.where(across.is_first > 0, cells[0], from_left))
-            right.append(jnp.where(across.is_last > 0, cells[-1], from_right))
-        fence, coefficients = self.fence, Moment.of(scalars).coefficients
-        return fence(self.equation.edge_flux(fence(left), fence(right), edge, coefficients))
+        """The flux through the middle of a window of 2 * halo `prepared` cells."""
+        coefficients = Moment.of(scalars).coefficients
+        return self.fence(self.method.at_edge(window, across, along, coefficients))
 
     def at_cell(
         self,
@@ -110,8 +125,28 @@ class Stencil:
     ) -> Values:
         """The variables after the stage."""
         moment, cell = Moment.of(scalars), Cell(*cell_geometry(*axes), sides)
-        rates = self.equation.tendency(fields, cell, moment.coefficients, moment.dt)
+        rates = self.method.rates(fields, cell, axes, moment.coefficients, moment.dt)
         if self.equation.forcing:
             more = forced.added(self.equation, fields, cell.position, moment.seconds)
             rates = [own + added for own, added in zip(rates, more, strict=True)]
         return [moment.after(*one) for one in zip(start, fields, rates, strict=False)]
+
+
+class Counts(NamedTuple):
+    """How many values a stencil passes on."""
+
+    scalars: int
+    common: int
+    directed: int
+    edge: int
+
+
+@lru_cache(maxsize=64)
+def counts(stencil: Stencil) -> Counts:
+    scalars = [1.0] * len(jax.eval_shape(lambda: stencil.scalars(stencil.table[0], 0, 1.0)))
+    axis, point = unpack([1.0] * ENTRIES), unpack_point([1.0] * len(POINT_ROWS))
+    fields = [1.0] * stencil.fields
+    common, directed = map(len, jax.eval_shape(stencil.at_point, fields, point, point, scalars))
+    window = [[1.0] * (stencil.fields + common + directed)] * (2 * stencil.halo)
+    edge = jax.eval_shape(stencil.at_edge, window, axis, axis, scalars)
+    return Counts(len(scalars), common, directed, len(edge))

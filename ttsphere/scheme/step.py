@@ -31,7 +31,8 @@ def flow_tables(layout: Layout, dt: float) -> FlowTables:
         geometry = laplacian.geometry(setup.grid)
         each = setup.damping.strengths(layout.stencil.equation, dt)
         strengths = np.tile(each, (setup.grid.tile_count, 1, 1))
-    weights = ghost_weights(setup.grid, setup.reconstruction.reach)
+    method = layout.stencil.method
+    weights = ghost_weights(setup.grid, method.ghost_lines, method.ghost_points)
     return FlowTables(metric.tables(setup.grid), weights, dt, geometry, strengths)
 
 

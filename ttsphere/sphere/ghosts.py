@@ -9,35 +9,46 @@ import numpy as np
 from ttsphere.sphere.grid import Grid
 from ttsphere.sphere.topology import SIDES, links
 
-# The cubic through four cells never reads further than this along the edge, for two ghost lines.
-BAND = 3
-OFFSETS = tuple(offset for offset in range(-BAND, BAND + 1) if offset)
+# For interpolation through four or six cells: how far along the edge it ever reads, in the two or
+# three ghost lines that it serves.
+BANDS = {4: 3, 6: 5}
 
 
-def _face_weights(grid: Grid, depth: int) -> np.ndarray:
-    cells = np.arange(grid.n)
+def offsets(band: int) -> list[int]:
+    return [offset for offset in range(-band, band + 1) if offset]
+
+
+def lagrange(position: np.ndarray, n: int, points: int) -> tuple[np.ndarray, np.ndarray]:
+    """The `points` of n cells that are nearest to each position, and their weights there."""
+    nodes = np.arange(points)
+    cells = (np.floor(position).astype(int) + 1 - points // 2).clip(0, n - points)[:, None] + nodes
+    apart = position[:, None] - cells
+    weights = [
+        np.delete(apart, node, 1).prod(axis=1) / np.delete(node - nodes, node).prod()
+        for node in nodes
+    ]
+    return cells, np.stack(weights, axis=1)
+
+
+def _face_weights(grid: Grid, depth: int, points: int) -> np.ndarray:
+    own, band = np.arange(grid.n)[:, None], BANDS[points]
     angle = np.arctan(np.tan(grid.angles()) / np.tan(grid.angles([grid.n + depth])))
-    position = angle / grid.spacing + (grid.n - 1) / 2
-    first = np.clip(np.floor(position).astype(int) - 1, 0, grid.n - 4)
-    weights = np.zeros((2 * BAND + 1, grid.n))
-    for node in range(4):
-        others = [
-            (position - first - other) / (node - other) for other in range(4) if other != node
-        ]
-        weights[first + node - cells + BAND, cells] = np.prod(others, axis=0)
+    cells, shares = lagrange(angle / grid.spacing + (grid.n - 1) / 2, grid.n, points)
+    weights = np.zeros((2 * band + 1, grid.n))
+    weights[cells - own + band, own] = shares
     # Both faces use these weights, one of them backwards, and must agree to the last bit.
     weights = (weights + weights[::-1, ::-1]) / 2
-    return np.delete(weights, BAND, axis=0)
+    return np.delete(weights, band, axis=0)
 
 
-def ghost_weights(grid: Grid, lines: int) -> np.ndarray:
-    """Weights on the differences from each cell to those at OFFSETS: (tile, side, line, offset, m).
+def ghost_weights(grid: Grid, lines: int, points: int = 4) -> np.ndarray:
+    """Weights on the differences from a cell to those at `offsets`: (tile, side, line, offset, m).
 
     They are zero on a side within a face, where the ghosts are the neighbour's cells themselves.
     """
     size = grid.tile_size
-    whole = np.stack([_face_weights(grid, depth) for depth in range(lines)])
-    weights = np.zeros((grid.tile_count, SIDES, lines, len(OFFSETS), size))
+    whole = np.stack([_face_weights(grid, depth, points) for depth in range(lines)])
+    weights = np.zeros((grid.tile_count, SIDES, *whole.shape[:2], size))
     for tile, sides in enumerate(links(grid.tiles_per_edge)):
         _, row, column = grid.tile_origin(tile)
         for side, link in enumerate(sides):

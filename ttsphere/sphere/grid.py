@@ -26,13 +26,20 @@ FRAMES = np.array(
     dtype=np.float64,
 )
 
+# The midpoint rule's weights in the five cells from a face's edge, for sums of sixth order.
+END_WEIGHTS = np.array([6669, 3547, 7905, 4713, 5966]) / 5760
+
 
 @dataclass(frozen=True)
 class Grid:
-    """Six faces of n x n cells, each cut into `tiles_per_edge` x `tiles_per_edge` tiles."""
+    """Six faces of n x n cells, each cut into `tiles_per_edge` x `tiles_per_edge` tiles.
+
+    `order` is that of the scheme on it, which sums, derivatives and interpolation must match.
+    """
 
     n: int
     tiles_per_edge: int = 1
+    order: int = 2
 
     @property
     def spacing(self) -> float:
@@ -73,7 +80,13 @@ class Grid:
     def areas_at(self, rows: ArrayLike, columns: ArrayLike) -> np.ndarray:
         """Areas of the cells (rows[i], columns[i]) of any face: what the solvers conserve under."""
         xx, yy = np.tan(self.angles(columns)) ** 2, np.tan(self.angles(rows)) ** 2
-        return self.spacing**2 * (1 + xx) * (1 + yy) / (1 + xx + yy) ** 1.5
+        areas = self.spacing**2 * (1 + xx) * (1 + yy) / (1 + xx + yy) ** 1.5
+        return areas if self.order == 2 else areas * self.weights(rows) * self.weights(columns)
+
+    def weights(self, index: ArrayLike) -> np.ndarray:
+        """The factor on the areas of these rows or columns: 1, but near the edges at order 5."""
+        inside = np.minimum(index, self.n - 1 - np.asarray(index))
+        return np.append(END_WEIGHTS if self.order == 5 else [], 1.0).take(inside, mode="clip")
 
     def _crossings(self, rows: ArrayLike | None, columns: ArrayLike | None) -> list[np.ndarray]:
         down, across = (np.arange(self.n) if i is None else np.asarray(i) for i in (rows, columns))

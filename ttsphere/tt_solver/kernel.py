@@ -7,7 +7,7 @@ import jax
 
 from ttsphere.native.builder import LANES, VECTOR, Array, Code, Int
 from ttsphere.native.kernel import launch
-from ttsphere.scheme.line_loops import LineLoops, Scratch, piece_length
+from ttsphere.scheme.line_loops import LineLoops, Piece, Scratch, piece_length, side_pairs
 from ttsphere.scheme.stencil import Stencil
 
 LONGEST_PIECE = 256
@@ -78,8 +78,9 @@ class _Group:
     def expand(self, fibre: Int, window: Array, count: Int) -> None:
         code, amounts = self.code, self.coefficients[fibre]
         with code.loop(0, count, BLOCK * LANES) as cell, code.loop(0, self.fields) as field:
-            for top in range(0, self.lines, MOST_ROWS):
-                lines = range(top, min(top + MOST_ROWS, self.lines))
+            height = piece_length(self.lines, MOST_ROWS, 1)
+            for top in range(0, self.lines, height):
+                lines = range(top, min(top + height, self.lines))
                 rows = [amounts[line, field] for line in lines]
                 outs = [window[line, field, cell] for line in lines]
                 _expand(code, rows, self.basis + cell, self.rank, outs, BLOCK)
@@ -127,13 +128,14 @@ def advance_fibres(
     start: jax.Array,
     metric: jax.Array,
     scalars: jax.Array,
+    mends: jax.Array | None,
     *,
     threads: int,
 ) -> jax.Array:
     """The fibres after the stage, shaped like `start`."""
     tiles, _, _, fibres, size = start.shape
     halo, lines = stencil.halo, 2 * stencil.halo + 1
-    layout = Scratch(stencil, piece_length(size, LONGEST_PIECE, BLOCK * LANES), len(scalars))
+    layout = Scratch(stencil, piece_length(size, LONGEST_PIECE, BLOCK * LANES))
     work = tiles, 2, -(-size // layout.piece)
     shapes = [group.coefficients.shape for group in groups]
     sizes = [layout.size] + [shape[4] * ENDS + shape[5] * layout.stride for shape in shapes]
@@ -143,8 +145,9 @@ def advance_fibres(
         tile, axis, piece_number = item.unravel(work)
         first = piece_number * layout.piece
         count = code.minimum(layout.piece, size - first)
-        across, along = metric[tile, 1 - axis], metric[tile, axis] + first
-        loops = LineLoops(code, layout, memory, count, across, along, scalars)
+        sides = None if mends is None else side_pairs(sources[-1][tile], 1 - axis)
+        piece = Piece(first, count, size, metric[tile, 1 - axis], metric[tile, axis], sides)
+        loops = LineLoops(code, layout, memory, piece, scalars)
         trains = []
         for number, shape in enumerate(shapes):
             amounts, bases, strips = sources[3 * number : 3 * number + 3]
@@ -158,6 +161,9 @@ def advance_fibres(
                 train.expand(fibre, window, count)
                 train.add_halo(window, axis, index, first, count, size)
                 window = window + train.fields * layout.stride
+            loops.prepare(loops.window[halo], index, finished=True)
+            with code.loop(0, lines) as line, code.when(code.ir.not_(line.equals(halo))):
+                loops.prepare(loops.window[line], index + line - halo, finished=False)
             with code.loop(0, 2) as side:
                 around = [loops.window[side + line] for line in range(lines - 1)]
                 loops.flux_between(around, index + side, loops.edges[side])
@@ -166,7 +172,7 @@ def advance_fibres(
 
     (result,) = launch(
         write,
-        [picks, start, metric, scalars, *(array for group in groups for array in group)],
+        jax.tree.leaves([picks, start, metric, scalars, groups, mends]),
         [jax.ShapeDtypeStruct(start.shape, start.dtype)],
         key=stencil,
         items=work[0] * work[1] * work[2],

@@ -10,8 +10,9 @@ import numpy as np
 
 from ttsphere.native.linalg import NativeLinalg
 from ttsphere.scheme.layout import Layout
-from ttsphere.scheme.metric import unpack
+from ttsphere.scheme.metric import SHIFT
 from ttsphere.scheme.patch import advance_patch
+from ttsphere.scheme.rim import rim
 from ttsphere.scheme.stencil import Stencil
 from ttsphere.scheme.step import FlowTables
 from ttsphere.tt import fibres
@@ -42,7 +43,7 @@ def edge_strips(linalg: Linalg, factors: Factors, lines: int) -> jax.Array:
 
 
 def with_halo(layout: Layout, factors: Factors, ghost_weights: jax.Array) -> Fixed:
-    strips = edge_strips(linalg_for(layout), factors, layout.stencil.halo)
+    strips = edge_strips(linalg_for(layout), factors, layout.stencil.depth)
     return Fixed(factors, strips, layout.exchange(strips, ghost_weights))
 
 
@@ -64,48 +65,29 @@ def _plain_stage(
     start: jax.Array,
     metric: jax.Array,
     scalars: jax.Array,
+    mends: jax.Array | None,
 ) -> jax.Array:
     halo, size = stencil.halo, start.shape[-1]
     expanded = jnp.concatenate([fibres.expand(JaxLinalg(), *group[:2]) for group in groups], axis=4)
     strips = jnp.concatenate([group.halo for group in groups], axis=3)
-    strips = strips.reshape(len(strips), 2, 2, *strips.shape[2:])
+    # By axis: the two sides that its fibres end on.
+    sides = jax.tree.map(lambda one: one.reshape(len(one), 2, 2, *one.shape[2:]), (strips, mends))
 
-    def one_fibre(
-        window: jax.Array, index: jax.Array, first: jax.Array, *tile: jax.Array
-    ) -> jax.Array:
+    def one_fibre(window: jax.Array, index: jax.Array, first: jax.Array, tile: tuple) -> jax.Array:
         beside, ends, across, along = tile
         line = (index + np.arange(-halo, halo + 1))[:, None, None]
-        below, above = (beside[end, jnp.clip(depth[:, 0, 0], 0, halo - 1)]
+        below, above = (beside[0][end, jnp.clip(depth[:, 0, 0], 0, halo - 1)]
                         for end, depth in enumerate([-1 - line, line - size]))  # fmt: skip
         window = jnp.where(line < 0, below, jnp.where(line >= size, above, window))
-        ends = jax.lax.dynamic_slice_in_dim(ends, index, 1, axis=-1)
-        across = jax.lax.dynamic_slice_in_dim(across, index, 2, axis=-1)
-        arguments = window.swapaxes(0, 1), ends, first[:, None], across, along, scalars
-        return advance_patch(stencil, *arguments)[:, 0]
+        ends = jax.tree.map(lambda one: jax.lax.dynamic_slice_in_dim(one, index, 1, -1), ends)
+        across = jax.lax.dynamic_slice_in_dim(across, index, SHIFT + halo + 1, axis=-1)
+        arguments = window.swapaxes(0, 1), ends[0], first[:, None], across, along, scalars
+        pair = None if mends is None else (beside[1], ends[1])
+        return advance_patch(stencil, *arguments, pair)[:, 0]
 
-    every_fibre = jax.vmap(one_fibre, in_axes=(0, 0, 1, None, None, None, None), out_axes=1)
-    arguments = expanded, picks[:, ::-1], start, strips[:, ::-1], strips, metric[:, ::-1], metric
-    return jax.vmap(jax.vmap(every_fibre))(*arguments)
-
-
-@jax.named_scope("mass")
-def _inflow(
-    stencil: Stencil, trains: Sequence[Fixed], metric: jax.Array, scalars: jax.Array
-) -> jax.Array:
-    """The mass that enters each tile per unit time. The strips give it exactly."""
-    inside = jnp.concatenate([train.strips for train in trains], axis=3)
-    outside = jnp.concatenate([train.halo for train in trains], axis=3)
-    size = inside.shape[-1]
-    low = np.arange(4)[:, None, None, None] % 2 == 0
-    before, after = jnp.where(low, outside, inside)[:, :, ::-1], jnp.where(low, inside, outside)
-    window = [list(jnp.moveaxis(half[:, :, line], 2, 0)) for half in (before, after)
-              for line in range(stencil.halo)]  # fmt: skip
-    across = jnp.stack([metric[:, axis, :, edge] for axis in (0, 1) for edge in (0, size)], axis=-1)
-    along = metric[:, np.array([1, 1, 0, 0]), :, :size]
-    axes = unpack(across.swapaxes(0, 1)[..., None]), unpack(jnp.moveaxis(along, 2, 0))
-    fluxes = stencil.at_edge(window, *axes, list(scalars))
-    flux = jnp.stack([fluxes[variable] for variable in stencil.equation.conserved], axis=1)
-    return jnp.sum(jnp.where(low[:, 0, 0], flux, -flux), axis=(2, 3))
+    every_fibre = jax.vmap(one_fibre, in_axes=(0, 0, 1, None), out_axes=1)
+    tiles = jax.tree.map(lambda one: one[:, ::-1], sides), sides, metric[:, ::-1], metric
+    return jax.vmap(jax.vmap(every_fibre))(expanded, picks[:, ::-1], start, tiles)
 
 
 def stage_on(
@@ -123,5 +105,5 @@ def stage_on(
     """
     stencil = layout.stencil
     on_fibres = partial(advance_fibres, threads=layout.threads) if layout.threads else _plain_stage
-    values = on_fibres(stencil, groups, picks, base, flow.metric, scalars)
-    return values, _inflow(stencil, trains, flow.metric, scalars)
+    inflow, mends = rim(layout, [train[1:] for train in trains], flow.metric, scalars)
+    return on_fibres(stencil, groups, picks, base, flow.metric, scalars, mends), inflow

@@ -1,0 +1,82 @@
+"""Fluxes of fifth order from point values: centred ones, less a damping of the fifth difference.
+
+A window is six cells, with the edge in its middle. `through` is what crosses a cell's centre.
+"""
+
+from collections.abc import Sequence
+
+import jax.numpy as jnp
+
+from ttsphere.equations.base import Edge, Value, Values, dot
+from ttsphere.equations.reconstruction import weno5
+
+
+def centred(cells: Values) -> Value:
+    """The value at the edge whose differences are the cells' derivative, to sixth order."""
+    a, b, c, d, e, f = cells
+    return (37 / 60) * (c + d) - (8 / 60) * (b + e) + (1 / 60) * (a + f)
+
+
+def carried(through: Values, cells: Values) -> Value:
+    """`centred` of the products, arranged so that several fields share the weighted `through`."""
+    weights = 1 / 60, -8 / 60, 37 / 60, 37 / 60, -8 / 60, 1 / 60
+    first, *rest = (w * flow * cell for w, flow, cell in zip(weights, through, cells, strict=True))
+    return sum(rest, first)
+
+
+def half_jump(cells: Values, weno: bool) -> Value:
+    """Half of the right upwind reconstruction less the left. A constant gives exactly zero."""
+    if weno:
+        return 0.5 * (weno5(cells[:0:-1]) - weno5(cells[:-1]))
+    a, b, c, d, e, f = cells
+    return (10 / 60) * (d - c) - (5 / 60) * (e - b) + (1 / 60) * (f - a)
+
+
+def beside(cells: Values) -> Value:
+    """Good enough for the coefficients of the damping."""
+    return 0.5 * (cells[2] + cells[3])
+
+
+def scalar_flux(through: Values, cells: Values, weno: bool) -> Value:
+    """Upwind. WENO acts on the scalar and not on its flux, so that a constant is merely carried."""
+    flow = beside(through)
+    if not weno:
+        return carried(through, cells) - abs(flow) * half_jump(cells, weno)
+    upwind = [jnp.where(flow > 0, cells[k], cells[5 - k]) for k in range(5)]
+    return carried(through, cells) + flow * (weno5(upwind) - centred(cells))
+
+
+def water_fluxes(
+    through: Values,
+    surface: Values,
+    wind: Sequence[Values],
+    wave: Values,
+    edge: Edge,
+    strength: Value,
+    *,
+    roe: bool,
+    weno: bool,
+) -> tuple[Values, Value]:
+    """The fluxes of mass and momentum, without pressure, and the part of the first that is damping.
+
+    `wave` is the speed of gravity waves, which are damped by `strength` times it. Roe's damping
+    leaves shear to the flow's own speed.
+    """
+    mean, speed = [beside(part) for part in wind], beside(wave)
+    u, depth = dot(mean, edge.normal), speed * speed
+    rise = edge.length * half_jump(surface, weno)
+    shear = [half_jump(part, weno) for part in wind]
+    if roe:
+        squeeze = edge.length * dot(shear, edge.normal)
+        mass = strength * speed * (rise + u * squeeze)
+        fastest = jnp.maximum(strength * speed, abs(u))
+        normal = (fastest - abs(u)) * depth * squeeze + fastest * u * rise
+        drag = abs(u) * depth * edge.length
+    else:
+        fastest = abs(u) + strength * speed
+        mass, normal, drag = fastest * rise, 0.0, fastest * depth * edge.length
+    momentum = [
+        carried(through, wind[c]) - mass * mean[c] - drag * shear[c] - normal * edge.normal[c]
+        for c in range(3)
+    ]
+    return [centred(through) - mass, *momentum], mass

@@ -1,0 +1,75 @@
+"""The fifth-order method: conservative differences of point values, one direction at a time."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+
+from ttsphere.equations.advection import Advection
+from ttsphere.equations.base import Cell, Value, Values, cross, dot
+from ttsphere.equations.named import Moving
+from ttsphere.equations.point_fluxes import beside, centred, scalar_flux, water_fluxes
+from ttsphere.equations.runge_kutta import RK4
+from ttsphere.scheme.metric import Axis, Point, crossing, edge_geometry, unit
+
+# The damping of gravity waves, as a share of an upwind scheme's. Near the cube's edges, and with
+# WENO, it has its full strength.
+WEAK_DAMPING = 0.25
+
+
+@dataclass(frozen=True)
+class Points:
+    equation: Moving
+    weno: bool
+    fence: Callable[[Values], Values]
+
+    table = RK4
+    ghost_points = 6
+    ghost_lines = halo = 3
+    depth = 8  # the six fluxes nearest a side, which `rim` needs, read this far into the tile
+
+    def common(self, fields: Values) -> Values:
+        """For shallow water: the wind, the speed of gravity waves, and the mixing ratios."""
+        if isinstance(self.equation, Advection):
+            return []
+        depth, carrier = self.equation.content(fields), fields[self.equation.carrier]
+        wind = [momentum * (1 / depth) for momentum in fields[1:4]]
+        ratios = [fields[v] / carrier for v in self.equation.conserved[1:]]
+        return self.fence([*wind, jnp.sqrt(depth), *ratios])
+
+    def directed(self, fields: Values, across: Point, along: Point, coefficients: Values) -> Values:
+        """What flows through the cell's centre: water, or for advection, air."""
+        normal, equation = crossing(across, along), self.equation
+        if not (isinstance(equation, Advection) and equation.stream):
+            return self.fence([dot(fields[1:4], normal)])
+        stream, up = equation.stream, unit(across.cell_vector, along.cell_vector)
+        _, rise = jax.jvp(lambda at: stream.value(at, coefficients), (up,), (cross(normal, up),))
+        return [rise * (1 / equation.speed)]
+
+    def at_edge(
+        self, window: Sequence[Values], across: Axis, along: Axis, coefficients: Values
+    ) -> Values:
+        first, *rest, through = zip(*window, strict=True)
+        if isinstance(self.equation, Advection):
+            return [scalar_flux(through, first, self.weno)]
+        common = rest[len(self.equation.scales) - 1 :]
+        near = across.edge_is_near_fold + along.cell_is_near_fold > 0
+        strength = 1.0 if self.weno else jnp.where(near, 1.0, WEAK_DAMPING)
+        arguments = through, first, common[:3], common[3], edge_geometry(across, along), strength
+        fluxes, damping = water_fluxes(*arguments, roe=self.equation.flux == "roe", weno=self.weno)
+        tracers = [
+            scalar_flux(through, ratio, self.weno) - damping * beside(ratio) for ratio in common[4:]
+        ]
+        return [*fluxes, *tracers, centred(first)]
+
+    def rates(
+        self, fields: Values, cell: Cell, axes: tuple[Axis, Axis], coefficients: Values, dt: Value
+    ) -> Values:
+        if isinstance(self.equation, Advection):
+            return [cell.convergence(0)]
+        # The surface alone is differenced, which keeps a lake at rest.
+        rises = [side.high[-1] - side.low[-1] for side in cell.sides]
+        normals = zip(crossing(*axes), crossing(*axes[::-1]), strict=True)
+        slope = [rises[0] * first + rises[1] * second for first, second in normals]
+        return self.equation.rates(fields, cell, slope, coefficients, dt)

@@ -1,0 +1,81 @@
+"""What crosses a tile's sides, from its strips alone.
+
+At fifth order, mass is summed with weights that differ from 1 near a face's edge. A face then loses
+through that edge a combination of the six nearest fluxes, and its neighbour gains nearly the same.
+Each side mends its outermost flux by half of the mismatch, which conserves mass exactly.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ttsphere.parallel.exchange import swap
+from ttsphere.scheme.layout import Layout
+from ttsphere.scheme.metric import ENTRIES, SHIFT, unpack, unpack_point
+from ttsphere.scheme.stencil import Stencil
+from ttsphere.sphere.grid import END_WEIGHTS
+
+# Which way is out, along its axis, on each side.
+OUTWARDS = np.array([-1.0, 1.0, -1.0, 1.0])
+# What the weights add to a face's loss, as shares of the outward fluxes from its edge inwards.
+FOLD_SHARES = np.diff(END_WEIGHTS - 1, prepend=0, append=0)
+
+Sides = tuple[jax.Array, jax.Array]  # some fields' strips and their halo
+
+
+class Rim(NamedTuple):
+    inflow: jax.Array  # (tile, conserved variable), per unit time
+    mends: jax.Array | None  # (tile, side, conserved variable, m), to add to the fluxes there
+
+
+def _plain_outflow(
+    stencil: Stencil, groups: Sequence[Sides], metric: jax.Array, scalars: jax.Array
+) -> jax.Array:
+    """Shaped (tile, side, conserved variable, m)."""
+    inside, outside = (jnp.concatenate(parts, axis=3) for parts in zip(*groups, strict=True))
+    halo, size, numbers = stencil.halo, inside.shape[-1], list(scalars)
+    count = stencil.depth - halo + 1
+    low = OUTWARDS[:, None, None, None] < 0
+    inwards = jnp.concatenate([outside[:, :, ::-1], inside], axis=2)
+    lines = jnp.where(low, inwards, inwards[:, :, ::-1])
+
+    def across(first: int, length: int) -> jax.Array:
+        """Entries from `first` past the innermost or outermost edge: (row, tile, side, line, 1)."""
+        starts = [(axis, first + edge) for axis in (0, 1) for edge in (0, size + 1 - count)]
+        table = jnp.stack([metric[:, axis, :, at : at + length] for axis, at in starts], axis=2)
+        return table.swapaxes(0, 1)[..., None]
+
+    along = jnp.moveaxis(metric[:, np.array([1, 1, 0, 0])], 2, 0)[:, :, :, None]
+    places = (
+        across(SHIFT - halo, lines.shape[2])[ENTRIES:],
+        along[ENTRIES:, ..., SHIFT:][..., :size],
+    )
+    cells = stencil.prepared(list(jnp.moveaxis(lines, 3, 0)), *map(unpack_point, places), numbers)
+    window = [[one[:, :, shift : shift + count] for one in cells] for shift in range(2 * halo)]
+    edges = unpack(across(0, count))
+    fluxes = stencil.at_edge(window, edges, unpack(along[..., :size]), numbers)
+
+    shares = edges.is_first + edges.is_last
+    if count > 1:
+        extra = np.where(low[:, 0], FOLD_SHARES[:, None], FOLD_SHARES[::-1, None])
+        folded = jnp.sum(shares * edges.is_folded, axis=2, keepdims=True)
+        shares += folded * extra.astype(shares.dtype)
+    shares *= OUTWARDS[:, None, None].astype(shares.dtype)
+    return jnp.stack([jnp.sum(shares * fluxes[v], axis=2) for v in stencil.equation.conserved], 2)
+
+
+@jax.named_scope("mass")
+def rim(layout: Layout, groups: Sequence[Sides], metric: jax.Array, scalars: jax.Array) -> Rim:
+    """`groups` are the variables and any fixed fields."""
+    outflow = _plain_outflow(layout.stencil, groups, metric, scalars)
+    if layout.stencil.order == 2:  # both sides have the same flux
+        return Rim(-outflow.sum(axis=(1, 3)), None)
+    theirs, size = swap(outflow, layout.plan), outflow.shape[-1]
+    weights = unpack(jnp.moveaxis(metric[..., :size], 2, 0)).cell_weight[:, [1, 1, 0, 0], None]
+    shares = (-OUTWARDS[:, None, None] / (2 * END_WEIGHTS[0])).astype(outflow.dtype)
+    return Rim(
+        jnp.sum(0.5 * weights * (theirs - outflow), axis=(1, 3)), shares * (outflow + theirs)
+    )
