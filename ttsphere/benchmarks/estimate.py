@@ -35,7 +35,7 @@ def estimate(
     prices = {backend: Prices(**probed[backend]) for backend in ("dense", "tt")}
 
     def grid_of(size: int) -> Grid:
-        return Grid(size + -size % tiles, tiles)
+        return Grid(size + -size % tiles, tiles, stencil.order)
 
     def seconds(backend: str, size: int) -> float:
         if backend == "tt":

@@ -3,7 +3,6 @@
 import math
 from typing import Any
 
-from ttsphere.equations.runge_kutta import SSP_RK3
 from ttsphere.fv_reference import solver as dense
 from ttsphere.models import costs
 from ttsphere.models.work import Work, dense_work, tt_work
@@ -28,26 +27,26 @@ ASSUMED = {
 ROUNDS = 4
 
 
-def _seconds(backend: str, work: Work, gpus: int) -> float:
+def _seconds(backend: str, work: Work, gpus: int, stages: int) -> float:
     exchange = ROUNDS * ASSUMED["link_latency"] + 8 * work.strips / gpus / ASSUMED["link_bandwidth"]
     if prices := costs.reference_prices("gpu"):
-        return prices[backend].seconds(work, gpus) + len(SSP_RK3) * exchange
+        return prices[backend].seconds(work, gpus) + stages * exchange
     limit = max(work.flops / ASSUMED["peak_flops"], 8 * work.traffic / ASSUMED["bandwidth"])
-    return limit / gpus + len(SSP_RK3) * exchange
+    return limit / gpus + stages * exchange
 
 
 def project(problem: Problem, stencil: Stencil, rank: int) -> dict[str, Any]:
     """From one GPU's measured prices if the package has them, and otherwise from the roofline."""
-    dt, rows = problem.stable_step(Grid(KILOMETRE_N)), []
+    dt, rows = problem.stable_step(Grid(KILOMETRE_N, 1, stencil.order)), []
     for tiles in TILES_PER_EDGE:
-        grid, equation = Grid(KILOMETRE_N, tiles), problem.equation
+        grid, equation = Grid(KILOMETRE_N, tiles, stencil.order), problem.equation
         solvers = {
             "dense": (dense_work(stencil, grid), dense.memory_needed(equation, grid)),
             "tt": (tt_work(stencil, grid, rank), compressed.memory_needed(equation, grid, rank)),
         }
         row: dict[str, Any] = {"gpus": grid.tile_count, "tiles_per_edge": tiles}
         for backend, (work, memory) in solvers.items():
-            seconds = _seconds(backend, work, grid.tile_count)
+            seconds = _seconds(backend, work, grid.tile_count, len(stencil.table))
             row[backend] = {
                 "seconds_per_step": seconds,
                 "seconds_per_day": seconds * DAY / dt,

@@ -45,9 +45,10 @@ def label(row: dict[str, Any]) -> str:
 
 
 def scheme(settings: dict[str, Any]) -> str:
+    order = ["order 5"] * (settings.get("order") == 5)
     limiter = "" if settings["limiter"] == "none" else f" ({settings['limiter']})"
     return ", ".join(
-        [settings["case"], settings["reconstruction"] + limiter, settings["flux"]]
+        [settings["case"], *order, settings["reconstruction"] + limiter, settings["flux"]]
         + [settings["precision"]]
     )
 

@@ -24,7 +24,16 @@ from ttsphere.scheme.layout import Layout
 from ttsphere.simulation import runtime
 from ttsphere.simulation.plan import Plan, make_plan
 
-SETTINGS = ("case", "reconstruction", "limiter", "flux", "kernels", "precision", "tiles_per_edge")
+SETTINGS = (
+    "case",
+    "order",
+    "reconstruction",
+    "limiter",
+    "flux",
+    "kernels",
+    "precision",
+    "tiles_per_edge",
+)
 # A quick call is repeated for this long, and the fastest counts.
 REPEAT_SECONDS = 1.0
 # The profile covers every timed step if that is quick, and otherwise this many.

@@ -12,7 +12,7 @@ from ttsphere.config.options import Config, make_config
 from ttsphere.errors import InputError
 
 # The options of `run` that change what a step costs.
-SCHEME = ("reconstruction", "limiter", "flux", "kernels", "precision")
+SCHEME = ("order", "reconstruction", "limiter", "flux", "kernels", "precision")
 PARALLEL = ("device_type", "devices", "tiles_per_edge")
 FILES = ("bench.json", "bench.png")
 

@@ -53,6 +53,10 @@ def _whole(value: Any) -> Any:
     return float(value) if is_scientific else value
 
 
+def _digits(value: Any) -> Any:
+    return int(value) if isinstance(value, str) and value.strip().isdecimal() else value
+
+
 def _map_size(value: Any) -> str:
     """Either way of naming a latitude-longitude grid, as LONGITUDESxLATITUDES."""
     text = str(value).lower().replace(" ", "")
@@ -144,11 +148,16 @@ class Config(BaseModel):
     dt: float | None = option(
         None, "SECONDS", "Time step. Default: a stable one that lands on the output times.", gt=0
     )
-    reconstruction: Annotated[Literal["plr", "upwind3", "upwind5", "weno5"], AnyCase] = option(
-        "plr", None, "How values at a cell's edges are found."
+    order: Annotated[Literal[2, 5], BeforeValidator(_digits)] = option(
+        2, "2|5", "The scheme's order on the sphere."
     )
-    limiter: Annotated[Literal["none", "mc", "minmod"], AnyCase] = option(
-        "none", None, "Slope limiter, for plr."
+    reconstruction: Annotated[Literal["plr", "upwind3", "upwind5", "weno5"], AnyCase] = option(
+        "plr",
+        None,
+        "How values at a cell's edges are found. At order 5: upwind5, or weno5 for fronts.",
+    )
+    limiter: Annotated[Literal["none", "mc", "minmod", "positive"], AnyCase] = option(
+        "none", None, "mc and minmod limit plr's slopes; positive keeps tracers from going below 0."
     )
     flux: Annotated[Literal["roe", "rusanov"], AnyCase] = option("roe", None, "Riemann solver.")
     viscosity: float = option(0.0, "M2/S", "Diffuse height, momentum and tracers.", ge=0)
@@ -207,7 +216,7 @@ class Config(BaseModel):
         for name in FILE_OPTIONS:
             if self.init is None and getattr(self, name) not in (None, False):
                 raise ValueError(f"{flag(name)} applies to a starting file; give --init FILE too")
-        if self.limiter != "none" and self.reconstruction != "plr":
+        if self.limiter in ("mc", "minmod") and self.reconstruction != "plr":
             raise ValueError(f"{self.reconstruction} takes no limiter; use plr, or --limiter none")
         if self.degree and (self.limiter != "none" or self.backend != "tt"):
             raise ValueError(

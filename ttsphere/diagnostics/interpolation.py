@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 
 from ttsphere.diagnostics.quantities import Patch, Quantities
+from ttsphere.sphere.ghosts import lagrange
 from ttsphere.sphere.grid import Grid, from_lon_lat
 
 POINTS_AT_ONCE = 2048
-STENCIL = np.arange(4)
+# Cells in each direction, by the grid's order.
+POINTS = {2: 4, 5: 6}
 
 # From a face, and rows and columns of one shape, to every field there: (fields, ...).
 Reader = Callable[[int, np.ndarray, np.ndarray], np.ndarray]
@@ -55,8 +57,8 @@ def evaluate(
 ) -> dict[str, np.ndarray]:
     """The output fields at longitudes and latitudes in degrees, which broadcast together.
 
-    Each is a bicubic in the 4 x 4 nearest cells of the point's own face. The wind is interpolated
-    as a vector.
+    Each is a polynomial in the nearest cells of the point's own face. The wind is interpolated as
+    a vector.
     """
     points = from_lon_lat(np.radians(lon), np.radians(lat))
     shape, points = points.shape[1:], points.reshape(3, -1)
@@ -65,8 +67,8 @@ def evaluate(
     for face in np.unique(faces):
         (chosen,) = np.nonzero(faces == face)
         for batch in np.split(chosen, range(POINTS_AT_ONCE, len(chosen), POINTS_AT_ONCE)):
-            near_rows, row_weights = _cubic(rows[batch], grid.n)
-            near_columns, column_weights = _cubic(columns[batch], grid.n)
+            near_rows, row_weights = lagrange(rows[batch], grid.n, POINTS[grid.order])
+            near_columns, column_weights = lagrange(columns[batch], grid.n, POINTS[grid.order])
             patch = Patch(grid, face, near_rows[:, :, None], near_columns[:, None, :])
             cells = read(face, *np.broadcast_arrays(patch.rows, patch.columns))
             weights = row_weights[:, :, None] * column_weights[:, None, :]
@@ -74,10 +76,3 @@ def evaluate(
             for name, found in quantities.named(values, points[:, batch]).items():
                 fields[name][batch] = found
     return {name: values.reshape(shape) for name, values in fields.items()}
-
-
-def _cubic(position: np.ndarray, n: int) -> tuple[np.ndarray, np.ndarray]:
-    """The four cells of the face nearest to each position, and their Lagrange weights."""
-    cells = (np.floor(position).astype(int) - 1).clip(0, n - 4)[:, None] + STENCIL
-    a, b, c, d = (position[:, None] - cells).T
-    return cells, np.stack([-b * c * d / 6, a * c * d / 2, -a * b * d / 2, a * b * c / 6], axis=1)

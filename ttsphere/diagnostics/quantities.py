@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ttsphere.diagnostics.differences import derivative
 from ttsphere.equations.base import Equation, dot
 from ttsphere.equations.diffusion import Diffusion
 from ttsphere.equations.shallow_water import ShallowWater
@@ -132,7 +133,7 @@ def quantities_of(equation: Equation | Diffusion) -> Quantities:
 
 
 def _curl(velocity: np.ndarray, patch: Patch) -> np.ndarray:
-    """On the unit sphere, from the covariant components. One-sided, second order, at the ends."""
+    """On the unit sphere, from the covariant components."""
     x, y = patch.tangents()
     squared = 1 + x * x + y * y
     length = np.sqrt(squared)
@@ -140,6 +141,6 @@ def _curl(velocity: np.ndarray, patch: Patch) -> np.ndarray:
     radial = (x * across + y * down + out) / squared
     along_alpha = (1 + x * x) * (across - x * radial) / length
     along_beta = (1 + y * y) * (down - y * radial) / length
-    circulation = np.gradient(along_beta, axis=-1, edge_order=2)
-    circulation -= np.gradient(along_alpha, axis=-2, edge_order=2)
+    circulation = derivative(along_beta, -1, patch.grid.order)
+    circulation -= derivative(along_alpha, -2, patch.grid.order)
     return circulation * (squared * length) / (patch.grid.spacing * (1 + x * x) * (1 + y * y))

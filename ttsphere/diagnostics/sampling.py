@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ttsphere.diagnostics.differences import REACH
 from ttsphere.diagnostics.quantities import Patch, Quantities
 from ttsphere.scheme.solver import Snapshot
 from ttsphere.sphere.bands import row_bands
@@ -34,7 +35,7 @@ def cell_bands(grid: Grid, sampled: bool) -> Iterator[Cells]:
 
 def values_in(snapshot: Snapshot, quantities: Quantities, grid: Grid, cells: Cells) -> np.ndarray:
     """The values that `quantities` works from, shaped (values, rows, columns)."""
-    rows, columns = _with_neighbours(cells.rows, grid.n), _with_neighbours(cells.columns, grid.n)
+    rows, columns = _with_neighbours(cells.rows, grid), _with_neighbours(cells.columns, grid)
     patch = Patch(grid, cells.face, rows[:, None], columns[None, :])
     values = quantities.with_derivatives(snapshot.sample(cells.face, rows, columns), patch)
     for axis, held, wanted in [(1, rows, cells.rows), (2, columns, cells.columns)]:
@@ -43,5 +44,6 @@ def values_in(snapshot: Snapshot, quantities: Quantities, grid: Grid, cells: Cel
     return values
 
 
-def _with_neighbours(lines: np.ndarray, n: int) -> np.ndarray:
-    return np.unique(lines.clip(1, n - 2)[:, None] + [-1, 0, 1])
+def _with_neighbours(lines: np.ndarray, grid: Grid) -> np.ndarray:
+    reach = REACH[grid.order]
+    return np.unique(lines.clip(reach, grid.n - 1 - reach)[:, None] + np.arange(-reach, reach + 1))

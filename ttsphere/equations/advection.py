@@ -68,6 +68,10 @@ class Advection:
         return (0,)
 
     @property
+    def passive(self) -> tuple[int, ...]:
+        return (0,)
+
+    @property
     def scales(self) -> tuple[float, ...]:
         return (self.peak,) if self.stream else (self.peak, self.speed, self.speed, self.speed)
 

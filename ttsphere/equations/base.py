@@ -76,6 +76,10 @@ class Equation(Protocol):
         """The variables that change by their fluxes alone."""
 
     @property
+    def passive(self) -> tuple[int, ...]:
+        """The variables that the flow merely carries."""
+
+    @property
     def scales(self) -> tuple[float, ...]:
         """The SI size of one scaled unit of each field."""
 

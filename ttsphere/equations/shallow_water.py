@@ -45,6 +45,10 @@ class ShallowWater:
         return (0, *range(4, self.variables))
 
     @property
+    def passive(self) -> tuple[int, ...]:
+        return tuple(range(self.variables - len(self.tracers), self.variables))
+
+    @property
     def speed(self) -> float:
         return (self.planet.gravity * self.mean_depth) ** 0.5  # gravity may be traced
 

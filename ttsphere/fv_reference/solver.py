@@ -24,9 +24,9 @@ BLOCK_CELLS = 1 << 16
 
 
 def memory_needed(equation: Equation, grid: Grid) -> int:
-    """Peak bytes: the state given, the one returned, two stages, and a copy for output."""
+    """Peak bytes: the state given, the one returned, the stages, and a copy for output."""
     fixed = len(equation.scales) - equation.variables
-    return 8 * 6 * grid.n**2 * (5 * equation.variables + 2 * fixed)
+    return 8 * 6 * grid.n**2 * ((5 if grid.order == 2 else 7) * equation.variables + 2 * fixed)
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,14 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from ttsphere.equations.runge_kutta import Stage
 from ttsphere.fv_reference.kernel import advance_tiles
 from ttsphere.scheme.laplacian import LINES, Geometry, border_gain
 from ttsphere.scheme.laplacian_lines import diffuse_lines
 from ttsphere.scheme.layout import Layout
+from ttsphere.scheme.metric import cell_areas
 from ttsphere.scheme.patch import advance_patch
 from ttsphere.scheme.rim import rim
 from ttsphere.scheme.stencil import Stencil
@@ -100,6 +102,23 @@ class Whole:
 
     def made(self, state: jax.Array, values: jax.Array) -> jax.Array:
         return values
+
+    def gained(self, before: jax.Array | None, after: jax.Array) -> jax.Array:
+        change = after if before is None else after - before
+        areas = cell_areas(self.tables.flow.metric, after.shape[-1])
+        kept = self.layout.stencil.equation.conserved
+        return jnp.stack([jnp.sum(areas * change[:, one], axis=(1, 2)) for one in kept], axis=1)
+
+    def adjusted(
+        self, before: jax.Array, after: jax.Array, scale: jax.Array, shift: jax.Array
+    ) -> jax.Array:
+        kept = np.array(self.layout.stencil.equation.conserved)
+        zeros = jnp.zeros((after.shape[1], 1, 1), after.dtype)
+        scale, shift = (1 + zeros).at[kept, 0, 0].set(scale), zeros.at[kept, 0, 0].set(shift)
+        return scale * after + shift
+
+    def clipped(self, values: jax.Array, lowest: np.ndarray) -> jax.Array:
+        return jnp.maximum(values, lowest.astype(values.dtype)[:, None, None])
 
 
 def step(

@@ -1,7 +1,7 @@
 """From the options to the model that they name. Each is read only where it has an effect."""
 
 from dataclasses import asdict, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from jax.sharding import Mesh
 
@@ -19,12 +19,14 @@ from ttsphere.models.sphere_model import SphereModel
 from ttsphere.native.kernel import unavailable
 from ttsphere.output.layout import NOMINAL, Epoch
 from ttsphere.scheme.damping import Damping
+from ttsphere.scheme.points import SMALLEST_FACE, Points
 from ttsphere.scheme.problem import Problem
 from ttsphere.sphere.grid import Grid
 
 DEMONSTRATION = "williamson6"
 OWN_PROBLEM = "custom"
 SHORT_RUN_DAYS = 1.0
+NEGATIVE_SHARE = 0.2
 
 
 class Start(NamedTuple):
@@ -47,7 +49,7 @@ def build_model(
             raise InputError("a tendency can be added only on the sphere")
         tuned, notes = _kernels(options, mesh, None)
         return planar_model(options, tuned), notes
-    grid = Grid(options.n, options.tiles_per_edge)
+    grid = Grid(options.n, options.tiles_per_edge, options.asked.order)
     start = _start(options, grid) if problem is None else _own_start(options, problem)
     problem = start.problem
     options.use("radius")
@@ -73,13 +75,50 @@ def build_model(
     if not isinstance(problem.equation, Diffusion):
         model = replace(
             model,
-            reconstruction=Reconstruction(options.reconstruction, options.limiter),
+            reconstruction=_reconstruction(options, grid),
+            positive=_positive(options, problem),
             damping=Damping(options.viscosity, options.hyperdiffusion),
             degree=options.degree,
         )
     elif options.degree:
         raise InputError("diffusion takes no --degree; drop it")
+    else:
+        model = replace(model, grid=replace(grid, order=2))
     return model, [*start.notes, *notes, *forcing_notes]
+
+
+def _reconstruction(options: Reading, grid: Grid) -> Reconstruction:
+    slopes: Any = "none" if options.asked.limiter == "positive" else options.limiter
+    if options.order == 2:
+        return Reconstruction(options.reconstruction, slopes)
+    if grid.n < SMALLEST_FACE or grid.tile_size < Points.depth:
+        raise InputError(
+            f"--order 5 needs N of {SMALLEST_FACE} or more, and tiles of {Points.depth} cells a "
+            "side or more; raise --n, or lower --tiles-per-edge"
+        )
+    if options.degree:
+        raise InputError(
+            "the long steps of --degree would lose the accuracy of --order 5; drop one of the two"
+        )
+    name = options.default_to("reconstruction", "upwind5")
+    if name not in ("upwind5", "weno5") or slopes != "none":
+        raise InputError(
+            f"--order 5 has no {name if slopes == 'none' else slopes}; for fronts use "
+            "--reconstruction weno5, and for tracers --limiter positive"
+        )
+    return Reconstruction(name)
+
+
+def _positive(options: Reading, problem: Problem) -> bool:
+    if not (problem.equation.passive and options.limiter == "positive"):
+        return False
+    start = problem.survey(Grid(options.n))[list(problem.equation.passive)]
+    # Interpolation leaves small negative values beside a plume, which the first step removes.
+    if (start.min(axis=(1, 2, 3)) < -NEGATIVE_SHARE * start.max(axis=(1, 2, 3))).any():
+        raise InputError(
+            "a tracer starts well below zero, so --limiter positive would change it; drop that"
+        )
+    return True
 
 
 def _start(options: Reading, grid: Grid) -> Start:

@@ -40,6 +40,7 @@ class SphereModel:
     grid: Grid
     default_days: float
     reconstruction: Reconstruction = Reconstruction()
+    positive: bool = False
     damping: Damping = Damping()
     degree: int | None = None
     tuned: bool = True
@@ -164,6 +165,7 @@ class SphereModel:
             degree=self.degree,
             substeps=math.ceil(dt / self._short_step) if self.degree else 1,
             damping=self.damping,
+            positive=self.positive,
         )
 
     def measure(

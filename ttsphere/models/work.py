@@ -9,9 +9,8 @@ import numpy as np
 from jax.interpreters.partial_eval import dce_jaxpr
 
 from ttsphere.equations.base import Side
-from ttsphere.equations.runge_kutta import SSP_RK3
-from ttsphere.scheme.metric import ENTRIES, unpack
-from ttsphere.scheme.stencil import Stencil
+from ttsphere.scheme.metric import ENTRIES, POINT_ROWS, unpack, unpack_point
+from ttsphere.scheme.stencil import Stencil, counts
 from ttsphere.sphere.grid import Grid
 from ttsphere.tt_solver.policy import fibre_count, whole_from
 
@@ -50,15 +49,22 @@ def count_flops(function: Any, *arguments: Any) -> int:
 
 @cache
 def pointwise_flops(stencil: Stencil) -> tuple[int, int]:
-    """At one edge and at one cell, in one stage."""
-    scalars = [1.0] * len(jax.eval_shape(lambda: stencil.scalars(SSP_RK3[0], 0, 1.0)))
-    axis, fields = unpack([1.0] * ENTRIES), [1.0] * stencil.fields
-    fluxes = [1.0] * stencil.edge_outputs(len(scalars))
-    side, start = Side(fluxes, fluxes, axis.normal, axis.normal), [1.0] * stencil.equation.variables
+    """At one edge and at one cell, in one stage. What a cell prepares counts with its edges."""
+    numbers, common, directed, outputs = counts(stencil)
+    axis, fields, scalars = unpack([1.0] * ENTRIES), [1.0] * stencil.fields, [1.0] * numbers
+    window = [fields + [1.0] * (common + directed)] * (2 * stencil.halo)
+    side = Side([1.0] * outputs, [1.0] * outputs, axis.normal, axis.normal)
+    start = [1.0] * stencil.equation.variables
     return (
-        count_flops(stencil.at_edge, [fields] * (2 * stencil.halo), axis, axis, scalars),
+        count_flops(stencil.at_edge, window, axis, axis, scalars) + _point_flops(stencil),
         count_flops(stencil.at_cell, fields, start, (axis, axis), (side, side), scalars),
     )
+
+
+@cache
+def _point_flops(stencil: Stencil) -> int:
+    point, scalars = unpack_point([1.0] * len(POINT_ROWS)), [1.0] * counts(stencil).scalars
+    return count_flops(stencil.at_point, [1.0] * stencil.fields, point, point, scalars)
 
 
 def _strips(stencil: Stencil, grid: Grid) -> int:
@@ -67,9 +73,12 @@ def _strips(stencil: Stencil, grid: Grid) -> int:
 
 def dense_work(stencil: Stencil, grid: Grid) -> Work:
     edge, cell = pointwise_flops(stencil)
-    stages, cells = len(SSP_RK3), grid.tile_count * grid.tile_size**2
-    # A stage reads the last one and the start, and writes. In the first, those two are the same.
-    passes = stages * stencil.fields + (2 * stages - 1) * stencil.equation.variables
+    stages, cells = len(stencil.table), grid.tile_count * grid.tile_size**2
+    # A stage reads the last one and its base, and writes. In the first, those two are the same.
+    # Savings are summed in a pass of their own.
+    saved = sum(bool(stage.saved) for stage in stencil.table)
+    own = 2 * stages - 1 + (saved + 2 if saved else 0)
+    passes = stages * stencil.fields + own * stencil.equation.variables
     return Work(stages * cells * (2 * edge + cell), 0, 0, _strips(stencil, grid), cells * passes)
 
 
@@ -90,7 +99,7 @@ def _filled_work(stencil: Stencil, grid: Grid, rank: int, fixed_modes: int) -> W
 def tt_work(stencil: Stencil, grid: Grid, rank: int, fixed_rank: int | None = None) -> Work:
     """`fixed_rank` is that of the bed or the given wind; by default, the same as the state's."""
     edge, cell = pointwise_flops(stencil)
-    size, stages, variables = grid.tile_size, len(SSP_RK3), stencil.equation.variables
+    size, stages, variables = grid.tile_size, len(stencil.table), stencil.equation.variables
     rank, lines = min(rank, size), 2 * stencil.halo + 1
     fixed_modes = (stencil.fields - variables) * (fixed_rank or rank)
     if rank >= whole_from(size):
@@ -100,7 +109,7 @@ def tt_work(stencil: Stencil, grid: Grid, rank: int, fixed_rank: int | None = No
 
     # Multiply-adds in a stage, for each cell along an axis.
     windows = lines * fibres * (variables * rank + fixed_modes)
-    strips = 2 * stencil.halo * variables * rank
+    strips = 2 * stencil.depth * variables * rank
     fit = 2 * values * rank + 3 * rank**2  # two products, the ballast and a QR
     start = values * rank / stages
     # And those that do not depend on the size.
@@ -109,7 +118,11 @@ def tt_work(stencil: Stencil, grid: Grid, rank: int, fixed_rank: int | None = No
     # The start is written once. A stage reads it, writes its own fibres and reads them twice.
     traffic = values + stages * (4 * values + 8 * rank)
     return Work(
-        pointwise=stages * axes * size * fibres * (3 * edge + cell),
+        pointwise=stages
+        * axes
+        * size
+        * fibres
+        * (3 * edge + cell + (lines - 2) * _point_flops(stencil)),
         matrix=2 * stages * axes * size * (windows + strips + fit + start),
         core=2 * stages * axes * core,
         strips=_strips(stencil, grid),

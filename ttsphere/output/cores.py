@@ -18,7 +18,8 @@ from ttsphere.files import check_version, replacing
 from ttsphere.sphere.grid import Grid
 from ttsphere.tt import TensorTrain
 
-FORMAT_VERSION = 1
+# Version 2 adds the grid's order. A run of order 2 is written as version 1, without it.
+FORMAT_VERSION = 2
 KINDS = {"flow": Flow, "scalar": Scalar}
 
 
@@ -41,9 +42,12 @@ class Cores:
         return interpolation.evaluate(read, self.grid, self.quantities, lon, lat)
 
     def save(self, path: Path) -> None:
+        grid = {
+            key: value for key, value in asdict(self.grid).items() if (key, value) != ("order", 2)
+        }
         header = {
-            "format_version": FORMAT_VERSION,
-            "grid": asdict(self.grid),
+            "format_version": FORMAT_VERSION if "order" in grid else 1,
+            "grid": grid,
             "kind": next(name for name, kind in KINDS.items() if type(self.quantities) is kind),
             "quantities": asdict(self.quantities),
             "step": self.step,

@@ -51,10 +51,10 @@ class Scratch:
 
 
 class Piece(NamedTuple):
-    """Where a kernel is at work: `count` cells from `first`, on lines of `size`."""
+    """Where a kernel is at work: `cells` cells from `first`, on lines of `size`."""
 
     first: Int
-    count: Int
+    cells: Int
     size: int
     across: Array  # the metric tables
     along: Array
@@ -70,7 +70,7 @@ class LineLoops:
     def __init__(
         self, code: Code, layout: Scratch, memory: Array, piece: Piece, scalars: Array
     ) -> None:
-        self.code, self.stencil, self.piece, self.count = code, layout.stencil, piece, piece.count
+        self.code, self.stencil, self.piece, self.count = code, layout.stencil, piece, piece.cells
         self.across, self.along = piece.across, piece.along + piece.first
         numbers, common, directed, self.outputs = counts(self.stencil)
         self.scalars = [scalars[i].splat() for i in range(numbers)]
@@ -108,8 +108,8 @@ class LineLoops:
             return [*common, *directed, *other]
 
         across = unpack_point(self.across[row, index + SHIFT].splat() for row in POINT_ROWS)
-        reach = (-LANES, self.count + stencil.halo) if finished else (0, self.count)
-        with code.loop(*reach, LANES) as cell:
+        first, stop = (-LANES, self.count + stencil.halo) if finished else (0, self.count)
+        with code.loop(first, stop, LANES) as cell:
             along = unpack_point(self.along[row, cell + SHIFT].load() for row in POINT_ROWS)
             arguments = self._fields(line, cell), across, along, self.scalars
             for row, value in enumerate(pointwise(code, both_ways, *arguments), stencil.fields):
@@ -128,7 +128,7 @@ class LineLoops:
         code, (first, count, size, *_, mends) = self.code, self.piece
         if mends is None:
             return
-        for end, cell in enumerate([0, count]):
+        for end, cell in enumerate([code.integer(0), count]):
             with code.when((first + cell).equals(end * size)):
                 for number, variable in enumerate(self.stencil.equation.conserved):
                     flux, more = out[variable, cell], mends[1][end, number, index]

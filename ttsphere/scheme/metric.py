@@ -140,3 +140,10 @@ def crossing(across: Axis | Point, along: Axis | Point) -> Values:
     stretch = along.cell_secant_squared
     length = stretch * (1 / (across.cell_secant_squared + stretch - 1))
     return [component * length for component in across.cell_normal]
+
+
+def cell_areas(table: jax.Array, size: int) -> jax.Array:
+    """`Grid.areas` on each tile, as an expression that XLA fuses into whatever sums under it."""
+    entries = table[..., :size].transpose(1, 2, 0, 3)
+    rows, columns = unpack(entries[0][..., None]), unpack(entries[1][:, :, None])
+    return rows.cell_weight * columns.cell_weight / cell_geometry(rows, columns)[1]

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from ttsphere.equations.base import Side, Values
-from ttsphere.scheme.metric import ENTRIES, SHIFT, Axis, unpack, unpack_point
+from ttsphere.scheme.metric import ENTRIES, SHIFT, Axis, Point, unpack, unpack_point
 from ttsphere.scheme.stencil import Stencil
 
 
@@ -36,20 +36,21 @@ def advance_patch(
     def columns(first: int, length: int) -> Axis:
         return unpack(along[:, None, first : first + length])
 
-    def points(table: jax.Array, length: int, beyond: int) -> jax.Array:
-        return table[ENTRIES:, SHIFT - beyond : SHIFT + length + beyond]
+    def points(table: jax.Array, length: int, beyond: int, axis: int) -> Point:
+        entries = table[ENTRIES:, SHIFT - beyond : SHIFT + length + beyond]
+        return unpack_point(jnp.expand_dims(entries, 2 - axis))
 
     own = lines[:, halo:-halo]
     before, after = jnp.moveaxis(ends, 1, -1)
     padded = jnp.concatenate([before[..., ::-1], own, after], axis=-1)
 
-    places = points(across, count, halo)[..., None], points(along, size, 0)[:, None]
-    cells = stencil.prepared(list(lines), *map(unpack_point, places), numbers)
+    places = points(across, count, halo, 0), points(along, size, 0, 1)
+    cells = stencil.prepared(list(lines), *places, numbers)
     window = [[one[shift : shift + count + 1] for one in cells] for shift in range(2 * halo)]
     between = stencil.at_edge(window, rows(0, count + 1), columns(0, size), numbers)
 
-    places = points(along, size, halo)[:, None], points(across, count, 0)[..., None]
-    cells = stencil.prepared(list(padded), *map(unpack_point, places), numbers)
+    places = points(along, size, halo, 1), points(across, count, 0, 0)
+    cells = stencil.prepared(list(padded), *places, numbers)
     window = [[one[:, shift : shift + size + 1] for one in cells] for shift in range(2 * halo)]
     within = stencil.at_edge(window, columns(0, size + 1), rows(0, count), numbers)
     if mends is not None:

@@ -16,6 +16,8 @@ from ttsphere.scheme.metric import Axis, Point, crossing, edge_geometry, unit
 # The damping of gravity waves, as a share of an upwind scheme's. Near the cube's edges, and with
 # WENO, it has its full strength.
 WEAK_DAMPING = 0.25
+# The corrected weights of a face's two ends must not overlap.
+SMALLEST_FACE = 10
 
 
 @dataclass(frozen=True)

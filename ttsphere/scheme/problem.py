@@ -68,3 +68,4 @@ class Discretisation:
     degree: int | None = None  # TT only: its factors are polynomials of at most this degree
     substeps: int = 1  # dense only: it takes this many steps of its own in each dt
     damping: Damping = Damping()
+    positive: bool = False  # after each step, the equation's tracers are made non-negative

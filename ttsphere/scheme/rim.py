@@ -50,10 +50,10 @@ def _plain_outflow(
 
     along = jnp.moveaxis(metric[:, np.array([1, 1, 0, 0])], 2, 0)[:, :, :, None]
     places = (
-        across(SHIFT - halo, lines.shape[2])[ENTRIES:],
-        along[ENTRIES:, ..., SHIFT:][..., :size],
+        unpack_point(across(SHIFT - halo, lines.shape[2])[ENTRIES:]),
+        unpack_point(along[ENTRIES:, ..., SHIFT : SHIFT + size]),
     )
-    cells = stencil.prepared(list(jnp.moveaxis(lines, 3, 0)), *map(unpack_point, places), numbers)
+    cells = stencil.prepared(list(jnp.moveaxis(lines, 3, 0)), *places, numbers)
     window = [[one[:, :, shift : shift + count] for one in cells] for shift in range(2 * halo)]
     edges = unpack(across(0, count))
     fluxes = stencil.at_edge(window, edges, unpack(along[..., :size]), numbers)

@@ -1,12 +1,14 @@
-"""One time step of a flow, for a state in any form: the stages, then each pass of damping."""
+"""One time step of a flow, for a state in any form: the stages, damping and positivity."""
 
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from ttsphere.equations.base import Value
 from ttsphere.equations.runge_kutta import Stage, integrate
+from ttsphere.parallel.mesh import AXIS
 from ttsphere.scheme import laplacian, metric
 from ttsphere.scheme.layout import Layout
 from ttsphere.sphere.ghosts import ghost_weights
@@ -51,14 +53,45 @@ class Form(Protocol[State]):
     def made(self, state: State, values: Any) -> State:
         """The state, near this one, that has these values."""
 
+    def gained(self, before: State | None, after: State) -> jax.Array:
+        """The change in each tile's sums, or the sums: (tile, conserved variable)."""
+
+    def adjusted(self, before: State, after: State, scale: jax.Array, shift: jax.Array) -> State:
+        """`after`, with scale * q + shift for each conserved variable q."""
+
+    def clipped(self, values: Any, lowest: np.ndarray) -> Any:
+        """The values, raised to a floor for each variable."""
+
 
 def take_step(layout: Layout, tables: FlowTables, form: Form[State], state: State) -> State:
     table, loop = layout.stencil.table, not layout.threads
     state = integrate(table, form.staged, form.made, state, form.values(state), loop)
-    if tables.strengths is None:
-        return state
+    if tables.strengths is not None:
+        state = _damped(layout, form, state, tables.strengths)
+    return _nonnegative(layout, form, state) if layout.discretisation.positive else state
 
+
+def _everywhere(by_tile: jax.Array) -> jax.Array:
+    return jax.lax.psum(by_tile.sum(axis=0), AXIS)
+
+
+def _damped(layout: Layout, form: Form[State], state: State, strengths: jax.Array) -> State:
     def one_pass(state: State, strength: jax.Array) -> tuple[State, None]:
         return form.made(state, form.diffused(state, strength)), None
 
-    return jax.lax.scan(one_pass, state, tables.strengths.swapaxes(0, 1))[0]
+    after = jax.lax.scan(one_pass, state, strengths.swapaxes(0, 1))[0]
+    if layout.stencil.order == 2:
+        return after
+    # The Laplacian conserves the sum under plain areas, which differs slightly from this order's.
+    shift = -_everywhere(form.gained(state, after)) / (4 * np.pi)
+    return form.adjusted(state, after, jnp.ones_like(shift), shift)
+
+
+def _nonnegative(layout: Layout, form: Form[State], state: State) -> State:
+    """Fill each tracer's holes, and take that mass from the rest of it in proportion."""
+    equation = layout.stencil.equation
+    is_tracer = np.isin(range(equation.variables), equation.passive)
+    after = form.made(state, form.clipped(form.values(state), np.where(is_tracer, 0, -np.inf)))
+    added, total = (_everywhere(form.gained(before, after)) for before in (state, None))
+    scale = 1 - jnp.minimum(added / jnp.where(total == 0, 1, total), 1)
+    return form.adjusted(state, after, scale, jnp.zeros_like(scale))

@@ -44,6 +44,8 @@ OVERSAMPLING = 2.0
 LOWEST_WHOLE_RANK = 48
 # A start whose `roughness` is below this gets the tightest default tolerance.
 SMOOTH_START = 2.0
+# At fifth order the default tolerance falls as 1/N^5, and would be the second order's at this N.
+FIFTH_ORDER_FROM = 1.5
 # Tolerances below these chase the arithmetic's own noise.
 SMALLEST_DEFAULT = {"float64": 1e-12, "float32": 1e-5}
 
@@ -109,6 +111,8 @@ def default_tolerance(problem: Problem, discretisation: Discretisation) -> float
         constant = 0.3
     else:
         constant = 0.03 * float(np.clip(roughness(problem) / SMOOTH_START, 1, 10))
-    if discretisation.reconstruction.name != "plr":
+    if discretisation.grid.order == 5:
+        constant *= (FIFTH_ORDER_FROM / discretisation.grid.n) ** 3
+    elif discretisation.reconstruction.name != "plr":
         constant /= 4
     return max(constant / discretisation.grid.n**2, SMALLEST_DEFAULT[discretisation.precision])

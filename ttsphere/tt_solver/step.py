@@ -141,6 +141,26 @@ class Sampled:
         arguments = *state[:2], lines, self.picks, ballast, polynomials(layout)
         return Held(*fibres.refit(linalg_for(layout), *arguments), mass)
 
+    def _sums(self, state: Held) -> jax.Array:
+        (bases, core), kept = state.factors, np.array(self.layout.stencil.equation.conserved)
+        weights = fibres.weights_on_core(linalg_for(self.layout), bases, self.tables.areas)
+        return jnp.sum(weights[:, None] * core[:, kept], axis=(2, 3))
+
+    def gained(self, before: Held | None, after: Held) -> jax.Array:
+        return self._sums(after) - (0 if before is None else self._sums(before))
+
+    def adjusted(self, before: Held, after: Held, scale: jax.Array, shift: jax.Array) -> Held:
+        """The shift is left to the correction of mass that ends the step."""
+        (bases, core), kept = after.factors, np.array(self.layout.stencil.equation.conserved)
+        tile_areas = self.tables.areas.sum(axis=-1).prod(axis=1).sum(axis=-1, keepdims=True)
+        mass = before.mass + self.gained(before, after) + (scale - 1) * self._sums(after)
+        factors = Factors(bases, core.at[:, kept].multiply(scale[:, None, None]))
+        return after._replace(factors=factors, mass=mass + shift * tile_areas)
+
+    def clipped(self, values: tuple, lowest: np.ndarray) -> tuple[jax.Array, jax.Array]:
+        lines, mass = values
+        return jnp.maximum(lines, lowest.astype(lines.dtype)[:, None, None]), mass
+
 
 def step(layout: Layout, tables: TTTables, state: TTState) -> TTState:
     """A step on the state's own fibres, at its own rank."""
