@@ -1,6 +1,6 @@
 """The pictures of docs/validation.md. A map is redrawn only if its trial's fields are at hand."""
 
-import accuracy as suite
+import accuracy_suite as suite
 import numpy as np
 import references
 from trials import FIELDS

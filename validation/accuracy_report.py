@@ -3,7 +3,7 @@
 import math
 from pathlib import Path
 
-import accuracy as suite
+import accuracy_suite as suite
 import references
 from accuracy_pictures import draw_all
 from speed_common import markdown, publish

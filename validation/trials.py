@@ -190,6 +190,6 @@ def _condition(state: Any) -> float | None:
     bases, picks = np.asarray(state.bases), np.asarray(state.picks)
     if picks.min() < 0:
         return None
-    weights = np.sqrt(np.asarray(fibres.nearest_counts(picks, bases.shape[-1]), float))
+    weights = np.sqrt(fibres.nearest_counts(picks, bases.shape[-1]))
     sampled = np.take_along_axis(bases, picks[:, :, None], -1) * weights[:, :, None]
     return float(np.linalg.cond(sampled).max())

@@ -10,6 +10,7 @@ from ttsphere.diagnostics.quantities import Patch, Quantities
 from ttsphere.scheme.solver import Snapshot
 from ttsphere.sphere.bands import row_bands
 from ttsphere.sphere.grid import FACES, Grid, spread
+from ttsphere.tt.fibres import nearest_counts
 
 # Without fields.nc, a face wider than this is measured where SAMPLED_LINES rows and columns meet.
 LARGEST_WHOLE_FACE = 384
@@ -25,8 +26,7 @@ class Cells(NamedTuple):
 
 def cell_bands(grid: Grid, sampled: bool) -> Iterator[Cells]:
     lines = spread(SAMPLED_LINES, grid.n) if sampled else np.arange(grid.n)
-    # A line stands for the cells nearest to it.
-    widths = np.diff([-0.5, *(lines[1:] + lines[:-1]) / 2, grid.n - 0.5])
+    widths = nearest_counts(lines, grid.n)
     for band in row_bands(len(lines), len(lines)):
         weights = grid.areas(lines[band], lines) * np.outer(widths[band], widths)
         for face in range(FACES):
