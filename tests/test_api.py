@@ -61,6 +61,31 @@ def test_an_own_problem_with_callbacks_ctrl_c_and_resuming(tmp_path):
     assert jax.config.values == settings and signal.getsignal(signal.SIGINT) == handler
 
 
+def test_a_problem_may_come_first_and_a_callback_alone(tmp_path):
+    frames, options = [], {"backend": "dense", "n": 9, "steps": 0, "out": tmp_path}
+    assert ttsphere.run(hill(30), callbacks=frames.append, **options).summary["case"] == "custom"
+    assert [frame.step for frame in frames] == [0]
+    for arguments, keywords, message in [
+        ([hill(30)], {"problem": hill(30)}, "two problems"),
+        ([48], {}, "no configuration"),
+        ([], {"callbacks": [None]}, r"callbacks=\[f\]"),
+        ([], {"planet": 3e6}, "radius, gravity, rotation"),
+    ]:
+        with pytest.raises(ttsphere.InputError, match=message):
+            ttsphere.run(*arguments, **keywords)
+
+
+def test_a_planet_is_a_planet_or_a_mapping():
+    small = ttsphere.Planet(radius=3e6)
+    for planet in (small, {"radius": 3e6}):
+        assert ttsphere.load_config(planet=planet).planet == small
+        assert ttsphere.cases.build("cosine-bell", planet=planet).equation.planet == small
+        assert ttsphere.cases.from_functions(height=10, planet=planet).equation.planet == small
+    for planet in ({"radious": 3e6}, {"radius": "3e6"}, ttsphere.Planet(gravity=-1), "mars"):
+        with pytest.raises(ttsphere.InputError, match="planet"):
+            ttsphere.cases.from_functions(height=10, planet=planet)
+
+
 def test_a_comparison_cut_off_resumes_bit_for_bit_across_a_change_of_rank(tmp_path):
     """The copy is what a kill leaves: output beyond its checkpoints. The last is then damaged."""
     whole, cut = tmp_path / "whole", tmp_path / "cut"

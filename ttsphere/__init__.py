@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from ttsphere.compressibility import compress, load_trains
     from ttsphere.config.file import load_config
     from ttsphere.config.options import Config
+    from ttsphere.equations.base import Planet
     from ttsphere.output.cores import load_cores
     from ttsphere.plots.pictures import plot
     from ttsphere.simulation.runtime import setup
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Config",
     "InputError",
+    "Planet",
     "Result",
     "RunFailed",
     "compare",
@@ -35,6 +37,7 @@ __all__ = [
 
 _HOMES = {
     "Config": "config.options",
+    "Planet": "equations.base",
     "Result": "api",
     "compare": "api",
     "compress": "compressibility",

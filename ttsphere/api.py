@@ -1,16 +1,16 @@
 """`run`, `compare` and `resume`, for Python and for the command line."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ttsphere.config.file import Source, load_config
-from ttsphere.config.options import Config
 from ttsphere.equations.forced import Tendency
 from ttsphere.errors import InputError, RunFailed
+from ttsphere.faults import machine_faults
 from ttsphere.output.directory import stored_config
 from ttsphere.scheme.problem import Problem
 from ttsphere.simulation import launch
@@ -22,6 +22,8 @@ from ttsphere.simulation.summary_text import describe
 
 if TYPE_CHECKING:
     import xarray
+
+Callbacks = Callback | Iterable[Callback] | None
 
 
 @dataclass(frozen=True)
@@ -68,44 +70,48 @@ class Result:
         return xarray.Dataset({key: ("days", table[key]) for key in table.dtype.names or ()})
 
 
+@machine_faults()
 def run(
-    config: Source = None,
+    config: Source | Problem = None,
     *,
     problem: Problem | None = None,
     tendency: Tendency | None = None,
-    callbacks: Sequence[Callback] = (),
+    callbacks: Callbacks = (),
     progress: bool = True,
     **options: Any,
 ) -> Result:
     """Run one simulation. `config` is a YAML file, a mapping or a Config; `options` override it.
 
-    `problem` stands in for a case: see `ttsphere.cases.from_functions`. Each callback is given a
-    Frame at every output time. Raises InputError before any work, and RunFailed during it.
+    `problem` stands in for a case, and may be given first: see `ttsphere.cases.from_functions`.
+    Each callback, or a lone one, is given a Frame at every output time.
+    Raises InputError before any work, and RunFailed during it.
     `tendency(fields, place, seconds)` adds rates of your own: see docs/tendencies.md.
     Ctrl-C saves a checkpoint, and then raises KeyboardInterrupt.
     """
-    return _start("run", load_config(config, **options), problem, tendency, callbacks, progress)
+    return _start("run", config, problem, tendency, callbacks, progress, options)
 
 
+@machine_faults()
 def compare(
-    config: Source = None,
+    config: Source | Problem = None,
     *,
     problem: Problem | None = None,
     tendency: Tendency | None = None,
-    callbacks: Sequence[Callback] = (),
+    callbacks: Callbacks = (),
     progress: bool = True,
     **options: Any,
 ) -> Result:
     """Run TT and dense in lockstep from one start. The arguments are those of `run`."""
-    return _start("compare", load_config(config, **options), problem, tendency, callbacks, progress)
+    return _start("compare", config, problem, tendency, callbacks, progress, options)
 
 
+@machine_faults()
 def resume(
     directory: str | os.PathLike[str],
     *,
     problem: Problem | None = None,
     tendency: Tendency | None = None,
-    callbacks: Sequence[Callback] = (),
+    callbacks: Callbacks = (),
     progress: bool = True,
     **options: Any,
 ) -> Result:
@@ -116,21 +122,36 @@ def resume(
     """
     config = stored_config(Path(directory), options)
     with ExitStack() as locks, _one_blas_thread():
-        arguments = config, problem, tendency, locks, progress, callbacks
+        arguments = config, problem, tendency, locks, progress, _listed(callbacks)
         return _finish(launch.take_up(Path(directory), *arguments))
 
 
 def _start(
     command: Command,
-    config: Config,
+    config: Source | Problem,
     problem: Problem | None,
     tendency: Tendency | None,
-    callbacks: Sequence[Callback],
+    callbacks: Callbacks,
     progress: bool,
+    options: dict[str, Any],
 ) -> Result:
-    plan = make_plan(command, config, problem, tendency)
+    if isinstance(config, Problem):
+        if problem is not None:
+            raise InputError(f"two problems are given; call ttsphere.{command}(problem=...)")
+        config, problem = None, config
+    watchers = _listed(callbacks)
+    plan = make_plan(command, load_config(config, **options), problem, tendency)
     with ExitStack() as locks, _one_blas_thread():
-        return _finish(launch.begin(plan, locks, progress, callbacks))
+        return _finish(launch.begin(plan, locks, progress, watchers))
+
+
+def _listed(callbacks: Callbacks) -> list[Callback]:
+    if callbacks is None:
+        return []
+    found = list(callbacks) if isinstance(callbacks, Iterable) else [callbacks]
+    if not all(map(callable, found)):
+        raise InputError("a callback is a function of one frame; give callbacks=[f], not f(...)")
+    return found
 
 
 def _finish(loop: Loop) -> Result:

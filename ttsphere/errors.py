@@ -6,4 +6,4 @@ class InputError(ValueError):
 
 
 class RunFailed(RuntimeError):
-    """The state stopped being physical. The message says when, where and what to try."""
+    """The state stopped being physical, or the machine failed the work. The message says which."""

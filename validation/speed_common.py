@@ -4,6 +4,8 @@ import json
 import re
 from pathlib import Path
 
+from ttsphere.files import replacing
+
 RESULTS = Path(__file__).with_name("results")
 PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
 
@@ -15,9 +17,8 @@ def load(path):
 def store(path, key, value):
     results = load(path) | {key: value}
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_suffix(".partial")
-    partial.write_text(json.dumps(results, indent=1) + "\n")
-    partial.replace(path)
+    with replacing(path) as partial:
+        partial.write_text(json.dumps(results, indent=1) + "\n")
 
 
 def markdown(rows):

@@ -50,6 +50,20 @@ def test_a_tendency_beyond_the_kernels_runs_in_plain_jax_and_must_be_given_to_re
             ttsphere.resume(tmp_path, tendency=other, steps=6)
     result = ttsphere.resume(tmp_path, tendency=decay, steps=6, progress=False)
     assert result.summary["mass_change"] == pytest.approx(np.expm1(-3e-5 * HOUR), rel=1e-6)
+    assert result.summary["mass_change_is"] == "relative" and "is relative" in str(result)
+
+
+def test_a_tracer_may_start_at_zero_and_its_change_is_then_absolute(tmp_path):
+    empty = ttsphere.cases.from_functions(tracer=0.0, u=lambda lon, lat: np.cos(np.radians(lat)))
+    options = {"n": 8, "steps": 2, "dt": 50, "backend": "dense", "progress": False}
+    result = ttsphere.run(empty, tendency=lambda *_: {"tracer": 0.01}, out=tmp_path, **options)
+    with result.dataset() as fields:
+        assert result.summary["mass_change"] == pytest.approx(float(fields.area.sum()))
+    assert result.summary["mass_change_is"] == "absolute" and "is absolute" in str(result)
+    plan = make_plan("run", make_config({"n": 8}), empty, lambda *_: {"tracer": 0.01})
+    assert "starts at zero" in plan.notes[-1]
+    with pytest.raises(InputError, match=r"give tracer=0\.0"):
+        ttsphere.cases.from_functions(tracer=lambda lon, lat: 0 * lon, u=1.0)
 
 
 def test_rates_are_those_of_the_named_fields():

@@ -119,3 +119,8 @@ def test_long_steps_obey_damping_and_the_dense_solver_keeps_up():
     limit = damped.model.damping.stable_step(damped.model.grid, damped.model.radius)
     assert short < damped.schedule.dt <= limit < free.schedule.dt
     assert damped.schedule.dt / damped.solver("dense").discretisation.substeps <= short
+
+
+def test_long_steps_on_a_shallow_layer_keep_to_the_limit_of_rotation():
+    plan = plan_for(problem=cases.from_functions(height=10.0, u=0.01), n=96, degree=11)
+    assert plan.schedule.dt <= 0.5 / ttsphere.Planet.rotation

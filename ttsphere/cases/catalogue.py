@@ -2,11 +2,11 @@
 
 import difflib
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from ttsphere.cases import deformation, diffusion, galewsky, lake, lauter, solid_body, williamson
-from ttsphere.cases.common import EARTH, Flux, Settings
+from ttsphere.cases.common import EARTH, Flux, Settings, as_planet
 from ttsphere.equations.base import Planet
 from ttsphere.errors import InputError
 from ttsphere.scheme.problem import Problem
@@ -64,7 +64,13 @@ CASES = {
 }
 
 
-def build(name: str, *, alpha: float = 45.0, planet: Planet = EARTH, flux: Flux = "roe") -> Problem:
+def build(
+    name: str,
+    *,
+    alpha: float = 45.0,
+    planet: Planet | Mapping[str, float] = EARTH,
+    flux: Flux = "roe",
+) -> Problem:
     """The case called `name`. `alpha` is the tilt of its flow in degrees, where it has one."""
     if name not in CASES:
         close = difflib.get_close_matches(str(name).lower(), CASES, n=3)
@@ -72,4 +78,4 @@ def build(name: str, *, alpha: float = 45.0, planet: Planet = EARTH, flux: Flux 
         raise InputError(f"there is no case {name!r}: {advice}")
     if not math.isfinite(alpha):
         raise InputError(f"alpha is {alpha}: give the tilt in degrees, such as 45")
-    return CASES[name].make(Settings(alpha, planet, flux))
+    return CASES[name].make(Settings(alpha, as_planet(planet), flux))

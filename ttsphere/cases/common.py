@@ -1,8 +1,9 @@
 """What the cases share: their settings, some geometry, and the making of a shallow-water start."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass
+from numbers import Real
 from typing import Literal, get_args
 
 import numpy as np
@@ -47,6 +48,21 @@ class Settings:
     def equator_speed(self) -> float:
         """The wind, in m/s, that circles the planet in one REVOLUTION."""
         return 2 * math.pi * self.planet.radius / REVOLUTION
+
+
+def as_planet(given: Planet | Mapping[str, float]) -> Planet:
+    """What a mapping leaves out is Earth's."""
+    earth, values = asdict(EARTH), asdict(given) if isinstance(given, Planet) else given
+    if not (isinstance(values, Mapping) and values.keys() <= earth.keys()):
+        raise InputError(
+            f"planet is {given!r:.60}: give ttsphere.Planet(radius=..., gravity=..., "
+            "rotation=...), or a mapping with some of those keys"
+        )
+    for name, value in values.items():
+        lowest, kind = (-math.inf, "finite") if name == "rotation" else (0, "positive")
+        if not (isinstance(value, Real) and lowest < float(value) < math.inf):
+            raise InputError(f"the planet's {name} is {value!r}: give a {kind} number, in SI units")
+    return Planet(**{name: float(value) for name, value in values.items()})
 
 
 def solid_body(axis: Vector, speed: float) -> Wind:

@@ -7,7 +7,17 @@ from numbers import Real
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ttsphere.cases.common import EARTH, SURVEY, Flux, Scalar, Settings, Wind, place, shallow_water
+from ttsphere.cases.common import (
+    EARTH,
+    SURVEY,
+    Flux,
+    Scalar,
+    Settings,
+    Wind,
+    as_planet,
+    place,
+    shallow_water,
+)
 from ttsphere.cases.tracers import with_tracers
 from ttsphere.equations.advection import Advection
 from ttsphere.equations.base import Planet, Values
@@ -37,7 +47,7 @@ def from_functions(
     tracers: Mapping[str, Given] | None = None,
     heating: Given | None = None,
     diffusivity: float | None = None,
-    planet: Planet = EARTH,
+    planet: Planet | Mapping[str, float] = EARTH,
     flux: Flux = "roe",
 ) -> Problem:
     """Shallow water from `height`, advection of `tracer`, or diffusion of `temperature`.
@@ -61,12 +71,13 @@ def from_functions(
     for name, given in {**others, "tracers": tracers}.items():
         if given is not None and name not in COMPANIONS[kind]:
             raise InputError(f"{name} has no effect on a {kind}: leave it out")
+    planet = as_planet(planet)
     start = _scalar(kind, starts[kind])
     if kind == "temperature":
         return _diffusion(start, _scalar("heating", heating), diffusivity, planet)
     wind = _wind(_scalar("u", u), _scalar("v", v))
     if kind == "tracer":
-        return _advection(start, wind, planet)
+        return _advection(start, wind, planet, is_number=not callable(tracer))
     flow = shallow_water(
         Settings(0.0, planet, flux),
         start,
@@ -98,14 +109,14 @@ def _diffusion(
     return DiffusionProblem(Diffusion(peak, float(diffusivity), planet), initial)
 
 
-def _nothing_found(subject: str) -> InputError:
+def _nothing_found(subject: str, otherwise: str = "") -> InputError:
     return InputError(
         f"{subject} zero everywhere that was sampled: check that the functions take degrees, with "
-        "longitude from -180 to 180, and that their features are over 2 degrees wide"
+        f"longitude from -180 to 180, and that their features are over 2 degrees wide{otherwise}"
     )
 
 
-def _advection(tracer: Scalar, wind: Wind, planet: Planet) -> Problem:
+def _advection(tracer: Scalar, wind: Wind, planet: Planet, is_number: bool) -> Problem:
     def initial(points: np.ndarray) -> np.ndarray:
         return np.stack([tracer(points), *wind(points)])
 
@@ -113,9 +124,9 @@ def _advection(tracer: Scalar, wind: Wind, planet: Planet) -> Problem:
     peak, speed = float(abs(start[0]).max()), float(np.linalg.norm(start[1:], axis=0).max())
     if speed == 0:
         raise InputError("the wind is zero everywhere, so nothing would move: give u or v")
-    if peak == 0:
-        raise _nothing_found("the tracer is")
-    return Problem(Advection(peak, speed, None, planet), initial)
+    if peak == 0 and not is_number:
+        raise _nothing_found("the tracer is", "; for an empty start, give tracer=0.0")
+    return Problem(Advection(peak or 1.0, speed, None, planet), initial)
 
 
 def _wind(u: Scalar, v: Scalar) -> Wind:

@@ -1,13 +1,16 @@
 """The command line. A command is the `command` of the module of its name, loaded when used."""
 
+import os
 import signal
 import sys
+from contextlib import suppress
 from importlib import import_module
 from typing import Any, NoReturn
 
 import click
 
 from ttsphere.errors import InputError, RunFailed
+from ttsphere.faults import machine_faults
 from ttsphere.simulation.runtime import use_one_blas_thread
 from ttsphere.simulation.signals import Interrupted
 
@@ -23,6 +26,14 @@ class Commands(click.Group):
         if cmd_name not in COMMANDS:
             raise click.UsageError(f"no command {cmd_name!r}; use one of {', '.join(COMMANDS)}")
         return import_module(f"{__name__}.{cmd_name}").command
+
+    def main(self, *arguments: Any, **options: Any) -> Any:
+        """Click itself ends quietly on a closed pipe, so faults are caught outside it."""
+        try:
+            with machine_faults():
+                return super().main(*arguments, **options)
+        except RunFailed as error:
+            _exit(f"failed: {error}", RUN_FAILED)
 
     def invoke(self, ctx: click.Context) -> Any:
         use_one_blas_thread()
@@ -41,7 +52,13 @@ class Commands(click.Group):
 
 
 def _exit(message: str, status: int) -> NoReturn:
-    click.echo(" ".join(message.splitlines()), err=True)
+    with suppress(OSError):
+        click.echo(" ".join(message.splitlines()), err=True)
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        try:
+            stream.flush()
+        except OSError:  # Python would try again as it exits, and complain
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
     sys.exit(status)
 
 

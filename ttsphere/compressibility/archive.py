@@ -2,10 +2,10 @@
 
 import json
 import re
-import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -16,6 +16,7 @@ import numpy as np
 from ttsphere import tt
 from ttsphere.compressibility.results import FieldResult
 from ttsphere.errors import InputError
+from ttsphere.files import saving
 from ttsphere.output.sphere_layouts import CORNERS, EAST, FACE, GEOS, MAPPING, NORTH
 from ttsphere.sphere.grid import FACES, from_lon_lat, to_lon_lat
 from ttsphere.sphere.regrid import CubeGrid
@@ -208,12 +209,9 @@ def _unpack(archive: Any, packed: dict[str, Any]) -> list[tt.TensorTrain]:
 
 
 def _write_whole(path: Path, write: Callable[[Path], object]) -> int:
-    """A failed write leaves an earlier file as it was."""
-    try:
+    """Returns the file's size. A failed write leaves an earlier file as it was."""
+    with suppress(OSError):  # `saving` then says why it cannot write
         path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-            write(partial := Path(folder) / "partial")
-            partial.replace(path)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}; choose another place") from error
+    with saving(path) as partial:
+        write(partial)
     return path.stat().st_size

@@ -15,6 +15,7 @@ from ttsphere.compressibility.archive import SavedTrains
 from ttsphere.compressibility.field import Exhibits, Options, analyse
 from ttsphere.compressibility.results import FieldResult
 from ttsphere.errors import InputError
+from ttsphere.faults import machine_faults
 from ttsphere.readers import Source, Variable, open_source
 from ttsphere.readers.axes import NoSuchSlice
 from ttsphere.readers.variable import MissingValues
@@ -76,6 +77,7 @@ class Study:
         return [folder / name for name in texts]
 
 
+@machine_faults()
 def compress(
     data: "xr.DataArray | xr.Dataset | Paths",
     *,

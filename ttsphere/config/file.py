@@ -25,6 +25,11 @@ def load_config(source: Source = None, **overrides: Any) -> Config:
         return source.changed(**overrides)
     if source is None or isinstance(source, Mapping):
         return make_config(source or {}, overrides)
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(
+            f"a {type(source).__name__} is no configuration; give a YAML file, a mapping or a "
+            "Config, and anything else by keyword, as in problem=..."
+        )
     return make_config(_read(Path(source)), overrides, origin=f"{source}: ")
 
 

@@ -15,7 +15,7 @@ import jax
 import numpy as np
 
 from ttsphere.errors import InputError
-from ttsphere.files import check_version
+from ttsphere.files import check_room, check_version, flush_folder, flush_tree
 
 FORMAT_VERSION = 1
 KEPT = 2
@@ -46,13 +46,17 @@ class Checkpoints:
         text = json.dumps(header).encode()
         tree = {"states": checkpoint.states, "header": np.frombuffer(text, np.uint8)}
         self.directory.mkdir(exist_ok=True)
+        # When one of Orbax's writes fails, the others print tracebacks from their own threads.
+        check_room(self.path(checkpoint.step), sum(a.nbytes for a in jax.tree.leaves(tree)))
         try:
             with _checkpointer() as checkpointer:
                 checkpointer.save(self.path(checkpoint.step), tree | {"crc32": _checksum(tree)})
         except Exception as error:  # a full disk surfaces from TensorStore as ValueError
             self.remove_unfinished()
-            cause = "no space left" if "RESOURCE_EXHAUSTED" in str(error) else f"{error!s:.200}"
-            raise OSError(f"{self.path(checkpoint.step)}: {cause}") from None
+            raise _as_os_error(error, self.path(checkpoint.step)) from None
+        # Orbax syncs only some of its files, and none of their names.
+        flush_tree(self.path(checkpoint.step))
+        flush_folder(self.directory.parent)
         for step in self.steps()[KEPT:]:
             self._remove(step)
 
@@ -79,7 +83,7 @@ class Checkpoints:
         for step in steps:
             try:
                 return self.load(step)
-            except InputError:
+            except (InputError, MemoryError):
                 raise
             except Exception:  # damage can surface from any layer of Orbax, as any type
                 note(f"the checkpoint {self.path(step)} is damaged, and is not used")
@@ -106,6 +110,14 @@ class Checkpoints:
         doomed = self.path(step).with_suffix(".removed")
         os.replace(self.path(step), doomed)
         shutil.rmtree(doomed)
+
+
+def _as_os_error(error: Exception, path: Path) -> Exception:
+    if isinstance(error, OSError | MemoryError):
+        return error
+    if code := re.search(r"os_error_code='(\d+)'", str(error)):
+        return OSError(int(code[1]), os.strerror(int(code[1])), str(path))
+    return OSError(f"{path}: {error!s:.200}")
 
 
 def _checksum(tree: Any) -> np.ndarray:

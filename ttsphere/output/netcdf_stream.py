@@ -7,7 +7,8 @@ counter moves only after its record is whole, and can be moved back on resuming.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ import netCDF4
 import numpy as np
 
 from ttsphere.errors import InputError
-from ttsphere.files import flush, replacing, too_short
+from ttsphere.files import check_room, flush, replacing, too_short
 from ttsphere.output.layout import COORDINATES, Band, Layout, band_index
 
 COUNTER_OFFSET = 4
@@ -33,6 +34,17 @@ def check_size(layout: Layout) -> None:
         )
 
 
+@contextmanager
+def _new_dataset(path: Path) -> Iterator[netCDF4.Dataset]:
+    file: Any = netCDF4.Dataset(path, "w", format="NETCDF3_64BIT_OFFSET")
+    try:
+        yield file
+        file.sync()
+    finally:
+        # After a `close` that fails, as on a full disk, the library closes again and crashes.
+        file._close(False)
+
+
 class NetcdfStream:
     def __init__(self, path: Path, layout: Layout, attributes: Mapping[str, Any]) -> None:
         self.path, self.layout = path, layout
@@ -45,6 +57,7 @@ class NetcdfStream:
         self.first_record = self.records = 0
 
     def create(self) -> None:
+        check_room(self.path, self.layout.bytes(self.layout.fixed) + self.record_bytes)
         with replacing(self.path) as partial:
             try:
                 self._write_header(partial)
@@ -52,7 +65,7 @@ class NetcdfStream:
                 raise OSError(f"{self.path}: {error}") from None
 
     def _write_header(self, path: Path) -> None:
-        with netCDF4.Dataset(path, "w", format="NETCDF3_64BIT_OFFSET") as file:
+        with _new_dataset(path) as file:
             file.set_fill_off()
             file.setncatts({**self.attributes, "first_record_byte": 0.0})
             for name, size in {"time": None, **self.layout.sizes}.items():

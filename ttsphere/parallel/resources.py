@@ -33,7 +33,18 @@ def memory_available(mesh: Mesh, installed: bool = False) -> int:
     for path in map(Path, CONTAINER_LIMITS):
         if path.exists() and (limit := path.read_text().strip()).isdecimal():
             limits.append(int(limit))
+    limits += _room_under_ulimit(installed)
     return min(limits) * mesh.size // len(mesh.local_devices)
+
+
+def _room_under_ulimit(installed: bool) -> list[int]:
+    """`ulimit -v` counts address space, of which the libraries and threads already hold much."""
+    process = psutil.Process()
+    if not hasattr(process, "rlimit"):  # only Linux and FreeBSD enforce it
+        return []
+    limit = process.rlimit(psutil.RLIMIT_AS)[0]
+    held = 0 if installed else process.memory_info().vms
+    return [] if limit == psutil.RLIM_INFINITY else [max(limit - held, 0)]
 
 
 def check_memory(needed: int, mesh: Mesh, remedy: str) -> None:

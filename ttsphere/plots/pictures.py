@@ -9,6 +9,7 @@ import matplotlib
 from matplotlib.figure import Figure
 
 from ttsphere.errors import InputError
+from ttsphere.faults import machine_faults
 from ttsphere.plots import comparison_plot, curves, views
 from ttsphere.plots.frames import LatLonLayout
 from ttsphere.plots.maps import MapRow, Subject, open_subject
@@ -29,6 +30,7 @@ SIZES = {
 NO_STATES = "the run saved no fields to map: drop --no-fields, or add --cores or --latlon"
 
 
+@machine_faults()
 def plot(
     directory: str | PathLike[str],
     *,

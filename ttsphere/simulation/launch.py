@@ -73,7 +73,9 @@ def take_up(
             f"{directory} began from a Python problem; continue it with "
             "ttsphere.resume(directory, problem=...)"
         )
-    plan = make_plan(manifest["command"], config, problem, tendency, manifest["chosen"])
+    asked, stored = config.model_dump(mode="json"), manifest["configuration"]
+    chosen = [name for name in manifest["chosen"] if asked.get(name) == stored.get(name)]
+    plan = make_plan(manifest["command"], config, problem, tendency, chosen)
     before, now = manifest["fingerprint"], plan.model.fingerprint()
     if len(before) != len(now) or not np.allclose(before, now, rtol=1e-9, atol=1e-9):
         raise InputError(

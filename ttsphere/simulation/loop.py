@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ttsphere.errors import RunFailed
+from ttsphere.faults import explain, machine_faults, users_code
 from ttsphere.files import write_json
 from ttsphere.output.checkpoints import Checkpoint, Checkpoints
 from ttsphere.output.table import Table
@@ -70,7 +71,7 @@ class Loop:
     def run(self) -> None:
         """Step to the end, leaving `summary`. Raises RunFailed or Interrupted."""
         try:
-            with StopRequest() as request:
+            with machine_faults(), StopRequest() as request:
                 self._write(self._prepare_files)
                 signal_number = self._step_on(request)
                 self._save()
@@ -156,7 +157,8 @@ class Loop:
         ]
         for frame in frames:
             for callback in self.callbacks:
-                callback(frame)
+                with users_code():
+                    callback(frame)
         return any(frame.stop_requested for frame in frames)
 
     def _figures(self) -> str:
@@ -250,8 +252,8 @@ class Loop:
                 return action()
             except OSError as error:
                 raise RunFailed(
-                    f"writing failed at step {self.step} ({error}); make room, then continue "
-                    f"with `{self._resume_command}`"
+                    f"writing failed at step {self.step} ({explain(error)}); once that is "
+                    f"mended, continue with `{self._resume_command}`"
                 ) from error
 
         return on_leader(guarded)

@@ -15,7 +15,7 @@ from ttsphere.equations.forced import Tendency
 from ttsphere.errors import InputError
 from ttsphere.models.build import build_model
 from ttsphere.models.model import Model
-from ttsphere.models.tendencies import has_source
+from ttsphere.models.tendencies import source_notes
 from ttsphere.output.layout import Layout
 from ttsphere.parallel import resources
 from ttsphere.scheme.problem import Problem
@@ -145,12 +145,7 @@ def make_plan(
     ranks = _ranks(options, model, schedule.dt, mesh) if uses_tt else None
     overwrite = options.out is not None and options.overwrite
     _record_full_paths(options)
-    notes += model.notes()
-    if has_source(model):
-        notes.append(
-            "the tendency is a source, so the summary gives mass_change and no mass_drift"
-            + "; TT sees a source only on the rows and columns that it samples" * uses_tt
-        )
+    notes += [*model.notes(), *source_notes(model, uses_tt)]
     kind = "comparison" if command == "compare" else "run" if uses_tt else "dense run"
     return Plan(
         command,

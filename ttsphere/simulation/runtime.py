@@ -1,9 +1,12 @@
 """Settings of the whole process, which must be made before JAX first computes."""
 
 import os
+import socket
+import warnings
+from contextlib import suppress
 from pathlib import Path
 
-from ttsphere.errors import InputError
+from ttsphere.errors import InputError, RunFailed
 
 CACHE_BYTES = 2**29
 # By default XLA aborts the process when a CPU collective has waited a minute, which a busy
@@ -58,13 +61,39 @@ def setup(
     if coordinator:
         # The time loop handles SIGTERM itself.
         jax.config.update("jax_enable_preemption_service", False)
+        _join(coordinator, num_processes, process_id)
+
+
+def _join(coordinator: str, count: int, index: int) -> None:
+    import jax
+
+    if index == 0:
+        _check_address(coordinator)
+    try:
         jax.distributed.initialize(
             coordinator,
-            num_processes,
-            process_id,
+            count,
+            index,
             cluster_detection_method="deactivate",
             coordinator_bind_address=coordinator,
         )
+    except jax.errors.JaxRuntimeError as error:
+        cause = str(error).partition("\n")[0]
+        raise RunFailed(f"the processes did not meet at {coordinator}: {cause}") from None
+
+
+def _check_address(coordinator: str) -> None:
+    """JAX's server crashes the process if it cannot listen, so the address is tried first."""
+    host, _, port = coordinator.rpartition(":")
+    family = socket.AF_INET6 if host.startswith("[") else socket.AF_INET
+    try:
+        socket.create_server((host.strip("[]"), int(port)), family=family).close()
+    except OSError as error:
+        cause = str(error.strerror).partition(" (")[0]
+        raise InputError(
+            f"process 0 cannot listen at {coordinator}: {cause}; give --coordinator a free port "
+            "of process 0's machine"
+        ) from None
 
 
 def _check_launch(devices: int | None, coordinator: str | None, count: int, index: int) -> None:
@@ -89,8 +118,21 @@ def _cache_compilations() -> None:
     directory = cache_directory() / "jax"
     try:
         directory.mkdir(parents=True, exist_ok=True)
+        _drop_unfinished(directory)
     except OSError:  # a read-only home, as on some clusters: compile every time
         return
+    warnings.filterwarnings("ignore", "Error writing persistent compilation cache")  # a full one
     jax.config.update("jax_compilation_cache_dir", str(directory))
     jax.config.update("jax_compilation_cache_max_size", CACHE_BYTES)
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+def _drop_unfinished(cache: Path) -> None:
+    """An entry without its -atime file may be cut short, and makes JAX's every later write fail."""
+    from filelock import FileLock, Timeout
+
+    with suppress(Timeout), FileLock(cache / ".lockfile", timeout=1):  # the lock that JAX takes
+        names = set(os.listdir(cache))
+        for name in names:
+            if name.endswith("-cache") and name.removesuffix("cache") + "atime" not in names:
+                (cache / name).unlink()

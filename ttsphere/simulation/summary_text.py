@@ -2,6 +2,11 @@
 
 from typing import Any
 
+MASS_CHANGE = {
+    "relative": "relative to the start",
+    "absolute": "absolute, in the field's unit times m^2, because the start has no mass",
+}
+
 
 def describe(summary: dict[str, Any]) -> str:
     runs = [summary["tt"], summary["dense"]] if "tt" in summary else [summary]
@@ -17,6 +22,8 @@ def describe(summary: dict[str, Any]) -> str:
         f"  {label:<14}{''.join(f'{cell:<14}' for cell in cells)}".rstrip()
         for label, cells in table.items()
     ]
+    if "mass_change_is" in first:
+        lines.append(f"  {'mass change':<14}is {MASS_CHANGE[first['mass_change_is']]}")
     if first["last_rank"]:
         fewest, most = min(first["needed_ranks"]), max(first["needed_ranks"])
         needed = f"{fewest} to {most}" if fewest < most else most

@@ -29,6 +29,11 @@ class Tally:
     notes: list[str] = field(default_factory=list)
 
 
+def _kind(start: float) -> str:
+    """A change from nothing cannot be relative."""
+    return "relative" if start else "absolute"
+
+
 class Track:
     def __init__(self, plan: Plan, backend: str, directory: Path) -> None:
         self.plan, self.backend, self.directory = plan, backend, directory
@@ -129,22 +134,23 @@ class Track:
         model, snapshot = self.plan.model, self.snapshot()
         measured = self.measurement or model.measure(snapshot, self.seconds, None, errors=True)
         expected = self.tally.start_mass + measured.diagnostics.get("supplied", 0.0)
-        scale = max(self.tally.start_gross_mass, abs(expected)) or 1.0
-        figures: dict[str, Any] = {
-            "mass_drift": abs(measured.diagnostics["mass"] - expected) / scale,
-            "errors": measured.errors,
-        }
+        scale = max(self.tally.start_gross_mass, abs(expected))
+        change = (measured.diagnostics["mass"] - expected) / (scale or 1.0)
+        figures: dict[str, Any] = {"mass_drift": abs(change), "errors": measured.errors}
         changes = {
             column.removeprefix("mass_"): (measured.diagnostics[column] - start) / (gross or 1.0)
             for column, (start, gross) in self.tally.start_tracers.items()
         }
         if changes and has_source(model):
             figures["tracer_change"] = changes
+            figures["tracer_change_is"] = {
+                column.removeprefix("mass_"): _kind(gross)
+                for column, (_, gross) in self.tally.start_tracers.items()
+            }
         elif changes:
-            figures["tracer_drift"] = {name: abs(change) for name, change in changes.items()}
+            figures["tracer_drift"] = {name: abs(value) for name, value in changes.items()}
         if has_source(model):  # what it supplied is not known apart from the solver
-            change = (measured.diagnostics["mass"] - expected) / scale
-            figures |= {"mass_drift": None, "mass_change": change}
+            figures |= {"mass_drift": None, "mass_change": change, "mass_change_is": _kind(scale)}
         compressed = self.backend != "dense" and hasattr(snapshot, "rank")
         if self.backend == "auto":
             figures["last_backend"] = "tt" if compressed else "dense"

@@ -8,6 +8,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from ttsphere.errors import InputError
+from ttsphere.files import saving
 from ttsphere.tt.train import TensorTrain
 
 FORMAT_VERSION = 1
@@ -24,16 +25,8 @@ def save(path: str | os.PathLike[str], train: TensorTrain) -> None:
     """Writes a NumPy .npz archive at exactly this path. A failed write leaves an old file whole."""
     if not isinstance(train, TensorTrain):
         raise InputError("save takes the path and then the train: tt.save('x.npz', x)")
-    partial = Path(f"{os.fspath(path)}.{os.getpid()}.partial")
-    try:
-        with partial.open("wb") as file:
-            write(file, train)
-        partial.replace(path)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from error
-    finally:
-        if partial.exists():
-            partial.unlink()
+    with saving(Path(path)) as partial, partial.open("wb") as file:
+        write(file, train)
 
 
 def load(path: str | os.PathLike[str]) -> TensorTrain:
