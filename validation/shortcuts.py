@@ -70,7 +70,7 @@ def long_steps(results):
             table.append(
                 [label, length, str(run["max_rank"] or ""), short(run["errors"]["l2"]), cost]
             )
-    return markdown(table), *([f"TT is **{pair['speedup']:.0f} times** faster."] if pair else [])
+    return markdown(table)
 
 
 if __name__ == "__main__":
@@ -82,4 +82,4 @@ if __name__ == "__main__":
             run_missing({"samples": SAMPLES, "precision": PRECISION}[part], TRIALS)
     publish("samples", samples(load(TRIALS)))
     publish("precision", precision(load(TRIALS)))
-    publish("long-steps", *long_steps(load(LONG_STEPS)))
+    publish("long-steps", long_steps(load(LONG_STEPS)))

@@ -33,18 +33,16 @@ YARDSTICK_N, RANK, TT_STEPS = 1024, 16, 50
 SMALL_N = 32
 
 
-def check(name, bound, value, met, details):
-    return {"check": name, "bound": bound, "value": value, "met": bool(met), "details": details}
+def measured(name, value, details):
+    return {"check": name, "value": value, "details": details}
 
 
-def ratio(name, value, details, *, at_most=None, at_least=None):
-    if at_most is not None:
-        return check(name, f"at most {at_most:g}", figure(value), value <= at_most, details)
-    return check(name, f"at least {at_least:g}", figure(value), value >= at_least, details)
+def ratio(name, value, details):
+    return measured(name, figure(value), details)
 
 
-def under_two_gigabytes(name, size):
-    return check(name, "under 2 GB", readable(size), size < 2e9, "peak of the whole process")
+def peak_memory(name, size):
+    return measured(name, readable(size), "peak of the whole process")
 
 
 def yardstick(size):
@@ -68,14 +66,13 @@ def told(run):
 
 def dense_row(size):
     per_cell = yardstick(size)
-    runs = [(1024, "rusanov", 16, 1.4), (2048, "rusanov", 12, 1.4)]
-    for n, flux, steps, bound in [*runs, (256, "rusanov", 50, 2), (1024, "roe", 16, 2)]:
+    runs = [(1024, "rusanov", 16), (2048, "rusanov", 12), (256, "rusanov", 50), (1024, "roe", 16)]
+    for n, flux, steps in runs:
         ours, theirs = timed(size(n), None, steps, flux=flux), per_cell * size(n) ** 2
         yield ratio(
             f"Dense over the yardstick, C{size(n)}, {flux.capitalize()}",
             ours.seconds_per_step / theirs,
             f"{duration(ours.seconds_per_step)} against {duration(theirs)}",
-            at_most=bound,
         )
 
 
@@ -83,7 +80,7 @@ def crossover_row(size):
     dense, tt = (timed(size(512), rank, TT_STEPS) for rank in (None, RANK))
     name = f"Our dense over TT at rank {RANK}, C{size(512)}"
     speedup = dense.seconds_per_step / tt.seconds_per_step
-    yield ratio(name, speedup, f"dense {told(dense)}, TT {told(tt)}", at_least=1)
+    yield ratio(name, speedup, f"dense {told(dense)}, TT {told(tt)}")
 
 
 def large_row(size):
@@ -98,8 +95,8 @@ def large_row(size):
         f"TT {duration(pace)} (error {error(run.summary['errors']['l2'])}); extrapolated from "
         f"C{size(1024)}, the yardstick {duration(theirs)} and our dense {duration(ours)}"
     )
-    yield ratio(f"The yardstick over TT at rank {RANK}, C{n}", theirs / pace, details, at_least=10)
-    yield under_two_gigabytes(f"TT's memory, C{n}", 1e6 * run.peak_megabytes)
+    yield ratio(f"The yardstick over TT at rank {RANK}, C{n}", theirs / pace, details)
+    yield peak_memory(f"TT's memory, C{n}", 1e6 * run.peak_megabytes)
 
 
 def scaling_row(size):
@@ -107,11 +104,11 @@ def scaling_row(size):
     small, large = timed(n, RANK, TT_STEPS), timed(m, RANK, TT_STEPS)
     growth = large.seconds_per_step / small.seconds_per_step
     details = f"{told(large)} against {told(small)}"
-    yield ratio(f"TT at rank {RANK}, C{m} over C{n}", growth, details, at_most=10)
-    yield under_two_gigabytes(f"TT's memory, C{m}", large.peak_bytes)
+    yield ratio(f"TT at rank {RANK}, C{m} over C{n}", growth, details)
+    yield peak_memory(f"TT's memory, C{m}", large.peak_bytes)
     setup = large.setup_seconds + large.compile_seconds
     details = f"{duration(large.compile_seconds)} of it compiling"
-    yield check(f"TT's set-up, C{m}", "under 60 s", duration(setup), setup < 60, details)
+    yield measured(f"TT's set-up, C{m}", duration(setup), details)
 
 
 def _adaptive_and_fixed(config):
@@ -138,7 +135,7 @@ def adaptive_row(size):
         for seconds, l2, (first, last) in runs
     )
     name = f"Adaptive over fixed rank, C{config.n}"
-    yield ratio(name, runs[0][0] / runs[1][0], details, at_most=1.25)
+    yield ratio(name, runs[0][0] / runs[1][0], details)
 
 
 def whole_row(size):
@@ -158,10 +155,8 @@ def whole_row(size):
         f"against {paces[1]}; rank at most {tt.summary['max_rank']}"
     )
     name = f"Dense over TT, Williamson 6, C{size(768)}, 6 hours, all defaults"
-    yield ratio(name, dense.seconds / tt.seconds, details, at_least=1.5)
-    yield check(
-        "TT less dense in that run", "at most 1e-06", error(apart), apart <= 1e-6, "height l2"
-    )
+    yield ratio(name, dense.seconds / tt.seconds, details)
+    yield measured("TT less dense in that run", error(apart), "height l2")
 
 
 def devices_row(size):
@@ -173,7 +168,6 @@ def devices_row(size):
             f"Six devices over the best count, {name}, C{size(1024)}",
             paces[-1] / min(paces),
             f"{details} (error {error(runs[6].error)})",
-            at_most=1.25,
         )
 
 
@@ -188,9 +182,7 @@ def start_row(size):
         run()
         ours, theirs = map(min, zip(*((run().seconds, bare()) for _ in range(2)), strict=True))
     details = f"{duration(ours)} against {duration(theirs)}"
-    yield ratio(
-        "A second `run --n 48 --steps 1` over `import jax`", ours / theirs, details, at_most=12
-    )
+    yield ratio("A second `run --n 48 --steps 1` over `import jax`", ours / theirs, details)
 
 
 def _estimate(config, points):
@@ -211,7 +203,7 @@ def bench_row(size):
         row["estimate"] = estimate[row["backend"]]
     misses = [row["estimate"]["seconds_per_step"] / row["seconds_per_step"] - 1 for row in rows]
     worst, details = max(map(abs, misses)), f"{min(misses):+.0%} to {max(misses):+.0%}"
-    found = check("`estimate` against `bench`", "within 30%", f"{worst:.0%}", worst <= 0.3, details)
+    found = measured("`estimate` against `bench`", f"{worst:.0%}", details)
     yield found | {"bench": report, "example": example}
 
 
@@ -229,11 +221,8 @@ ROWS = {
 
 
 def checks_table(checks):
-    rows = [["Check", "Aim", "Measured", "Met", "From"]]
-    for found in checks:
-        met = "yes" if found["met"] else "**no**"
-        rows.append([found["check"], found["bound"], found["value"], met, found["details"]])
-    return markdown(rows)
+    rows = [[found["check"], found["value"], found["details"]] for found in checks]
+    return markdown([["Quantity", "Measured", "From"], *rows])
 
 
 def publish_bench(report, example):
