@@ -25,7 +25,7 @@ def ghost_error(solvers, n, tiles, devices):
         expected.append(np.moveaxis(ghosts, 0, 2))
     with jax.enable_x64(True):
         arguments = layout.place((np.array(fields), ghost_weights(grid, 2)))
-        exchange = layout.sharded(lambda *a: with_halo(layout, *a)[1], arguments, arguments[0])
+        exchange = layout.sharded(lambda *a: with_halo(layout, *a).halo, arguments, arguments[0])
         halo = np.asarray(jax.jit(exchange)(*arguments))
     return abs(halo[:, :, :2] - expected).max()
 

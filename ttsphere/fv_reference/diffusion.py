@@ -5,25 +5,25 @@ from typing import Any, NamedTuple
 import jax
 
 from ttsphere.equations.runge_kutta import SSP_RK3, Stage, integrate
-from ttsphere.fv_reference.step import DenseState, diffuse
+from ttsphere.fv_reference.step import DenseState, Group, diffuse
 from ttsphere.scheme.laplacian import Geometry, geometry
 from ttsphere.scheme.layout import Layout
 
 
 class DiffusionTables(NamedTuple):
     geometry: Geometry
-    fixed: tuple[tuple[Any, None]]  # the heating, which needs no halo
+    fixed: tuple[Group]  # the heating, which needs no halo
     dt: Any  # scaled
 
 
 def tables(layout: Layout, rate: float, heating: Any) -> DiffusionTables:
     """On the host."""
     setup = layout.discretisation
-    return DiffusionTables(geometry(setup.grid), ((heating, None),), setup.dt * rate)
+    return DiffusionTables(geometry(setup.grid), (Group(heating, None, None),), setup.dt * rate)
 
 
 def step(layout: Layout, tables: Any, state: DenseState, in_place: bool = False) -> DenseState:
-    ((heating, _),) = tables.fixed
+    heating = tables.fixed[0].fields
 
     def staged(current: jax.Array, base: jax.Array, stage: Stage) -> jax.Array:
         spread = diffuse(layout, tables.geometry, current, tables.dt)

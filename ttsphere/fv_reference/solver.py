@@ -11,7 +11,7 @@ import numpy as np
 from ttsphere.equations.base import Equation
 from ttsphere.equations.diffusion import Diffusion
 from ttsphere.fv_reference import diffusion
-from ttsphere.fv_reference.step import DenseState, DenseTables, step, with_halo
+from ttsphere.fv_reference.step import DenseState, DenseTables, Group, step, with_halo
 from ttsphere.parallel.mesh import gather
 from ttsphere.scheme.health import check_start, is_faulty
 from ttsphere.scheme.step import flow_tables
@@ -78,7 +78,7 @@ class DenseSolver(ShardedSolver[DenseState]):
             if fixed is None:
                 return DenseTables(flow, ())
             arguments = fixed, flow.ghost_weights
-            group = self._call("fixed", partial(with_halo, layout), arguments, (fixed, fixed))
+            group = self._call("fixed", partial(with_halo, layout), arguments, Group(*[fixed] * 3))
             return DenseTables(flow, (group,))
 
     def start(self) -> DenseState:
@@ -92,7 +92,7 @@ class DenseSolver(ShardedSolver[DenseState]):
             return self.layout.place(DenseState._make(arrays[name] for name in DenseState._fields))
 
     def snapshot(self, state: DenseState) -> DenseSnapshot:
-        groups = [state.fields, *(data for data, _ in self.tables.fixed)]
+        groups = [state.fields, *(group.fields for group in self.tables.fixed)]
         return DenseSnapshot(
             self.problem.equation, self.discretisation.grid, [*map(gather, groups)]
         )
@@ -110,7 +110,7 @@ class DenseSolver(ShardedSolver[DenseState]):
                 1, steps * parts, lambda _, s: self._step(tables, s, True), state
             )
             state = state._replace(step=state.step // parts)
-            groups = [state.fields, *(data for data, _ in tables.fixed)]
+            groups = [state.fields, *(group.fields for group in tables.fixed)]
             fields = [group[:, f] for group in groups for f in range(group.shape[1])]
             return state, is_faulty(self.problem.equation, fields)
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +11,7 @@ import numpy as np
 
 from ttsphere.equations.runge_kutta import Stage
 from ttsphere.fv_reference.kernel import advance_tiles
+from ttsphere.scheme import side_kernels
 from ttsphere.scheme.laplacian import LINES, Geometry, border_gain
 from ttsphere.scheme.laplacian_lines import diffuse_lines
 from ttsphere.scheme.layout import Layout
@@ -20,7 +21,11 @@ from ttsphere.scheme.rim import rim
 from ttsphere.scheme.stencil import Stencil
 from ttsphere.scheme.step import FlowTables, take_step
 
-Group = tuple[jax.Array, jax.Array]  # some fields, (tile, field, row, column), and their halo
+
+class Group(NamedTuple):
+    fields: jax.Array  # (tile, field, row, column)
+    strips: Any
+    halo: Any
 
 
 class DenseState(NamedTuple):
@@ -34,8 +39,10 @@ class DenseTables(NamedTuple):
 
 
 @jax.named_scope("halo")
-def edge_strips(fields: jax.Array, lines: int) -> jax.Array:
+def edge_strips(layout: Layout, fields: jax.Array, lines: int) -> jax.Array:
     """The lines inside each side, shaped (tile, side, line, field, along)."""
+    if layout.threads:
+        return side_kernels.edge_strips(fields, lines, layout.threads)
     rows = [fields[:, :, :lines], fields[:, :, -lines:][:, :, ::-1]]
     columns = [fields[..., :lines], fields[..., -lines:][..., ::-1]]
     sides = [s.transpose(0, 2, 1, 3) for s in rows] + [s.transpose(0, 3, 1, 2) for s in columns]
@@ -43,13 +50,14 @@ def edge_strips(fields: jax.Array, lines: int) -> jax.Array:
 
 
 def with_halo(layout: Layout, fields: jax.Array, ghost_weights: jax.Array) -> Group:
-    return fields, layout.exchange(edge_strips(fields, layout.stencil.depth), ghost_weights)
+    strips = edge_strips(layout, fields, layout.stencil.depth)
+    return Group(fields, strips, layout.exchange(strips, ghost_weights))
 
 
 @jax.named_scope("fluxes")
 def _plain_stage(
     stencil: Stencil,
-    groups: Sequence[Group],
+    groups: Sequence[tuple[jax.Array, jax.Array]],
     start: jax.Array,
     metric: jax.Array,
     scalars: jax.Array,
@@ -66,7 +74,7 @@ def _plain_stage(
 
 def diffuse(layout: Layout, tables: Geometry, fields: jax.Array, strength: jax.Array) -> jax.Array:
     """q + strength * Laplacian(q) on the unit sphere, for fields (tile, field, row, column)."""
-    sides = border_gain(layout, tables, edge_strips(fields, LINES))
+    sides = border_gain(layout, tables, edge_strips(layout, fields, LINES))
     rows = jnp.broadcast_to(jnp.arange(fields.shape[2]), fields.shape[::2])
     strength = jnp.broadcast_to(strength, fields.shape[:2])
     return diffuse_lines(layout, tables, fields, rows, 0, sides, strength)
@@ -89,12 +97,14 @@ class Whole:
         groups = [with_halo(layout, state, flow.ghost_weights), *self.tables.fixed]
         scalars, mends = stencil.scalars(stage, self.step, flow.dt), None
         if stencil.order > 2:
-            sides = [(edge_strips(fields, stencil.depth), halo) for fields, halo in groups]
-            mends = rim(layout, sides, flow.metric, scalars).mends
-        arguments = stencil, groups, base, flow.metric, scalars, mends
+            sides = [(group.strips, group.halo) for group in groups]
+            mends = rim(layout, sides, flow.metric, flow.outflow_shares, scalars).mends
+        tiles = [(group.fields, group.halo) for group in groups]
+        arguments = stencil, tiles, base, flow.metric, scalars, mends
         if not layout.threads:
             return _plain_stage(*arguments)
-        last = self.in_place and stage is stencil.table[-1]
+        # A base that holds savings is the stage's own.
+        last = stage is stencil.table[-1] and (self.in_place or bool(stage.spent))
         return advance_tiles(*arguments, threads=layout.threads, overwrite_start=last)
 
     def diffused(self, state: jax.Array, strength: jax.Array) -> jax.Array:

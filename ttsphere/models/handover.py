@@ -31,7 +31,7 @@ def _missing(before: TTSnapshot | DenseSnapshot, after: TTSnapshot | DenseSnapsh
 def to_dense(source: TTSnapshot, solver: DenseSolver, step: int) -> DenseState:
     grid, (bases, core) = source.grid, source.groups[0]
     fields = bases[:, None, 0].mT @ core @ bases[:, None, 1]
-    fixed = [gather(data) for data, _ in solver.tables.fixed]
+    fixed = [gather(group.fields) for group in solver.tables.fixed]
     missing = _missing(source, DenseSnapshot(source.equation, grid, [fields, *fixed]))
     for variable, amount in zip(source.equation.conserved, missing, strict=True):
         fields[:, variable] += amount / (4 * np.pi)

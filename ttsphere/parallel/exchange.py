@@ -6,6 +6,7 @@ message each way, and the pairs of devices take turns by an edge colouring.
 
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -45,8 +46,8 @@ def schedule(tiles_per_edge: int, devices: int) -> Schedule:
     return Schedule(stages, sent, source.astype(np.int32), backwards)
 
 
-def swap(strips: jax.Array, plan: Schedule) -> jax.Array:
-    """For strips (tile, side, ..., along), those across each side, in the receiver's direction."""
+def collect(strips: jax.Array, plan: Schedule) -> tuple[jax.Array, Any, Any]:
+    """A device's own and received strips; which of them lies across each side, and if reversed."""
 
     def mine(table: np.ndarray) -> jax.Array | np.ndarray:
         return jnp.asarray(table)[jax.lax.axis_index(AXIS)] if plan.stages else table[0]
@@ -56,6 +57,11 @@ def swap(strips: jax.Array, plan: Schedule) -> jax.Array:
     for pairs, sent in zip(plan.stages, plan.sent, strict=True):
         both_ways = pairs + [pair[::-1] for pair in pairs]
         pool.append(jax.lax.ppermute(own[mine(sent)], AXIS, both_ways))
-    theirs = jnp.concatenate(pool)[mine(plan.source)]
-    backwards = mine(plan.reversed).reshape(-1, *[1] * (own.ndim - 1))
+    return jnp.concatenate(pool), mine(plan.source), mine(plan.reversed)
+
+
+def swap(strips: jax.Array, plan: Schedule) -> jax.Array:
+    """For strips (tile, side, ..., along), those across each side, in the receiver's direction."""
+    pool, source, backwards = collect(strips, plan)
+    theirs, backwards = pool[source], backwards.reshape(-1, *[1] * (pool.ndim - 1))
     return jnp.where(backwards, theirs[..., ::-1], theirs).reshape(strips.shape)

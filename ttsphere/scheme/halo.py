@@ -6,9 +6,11 @@ Cartesian components in the planet's frame, so they need no turning.
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from ttsphere.equations.reconstruction import curvature_term
-from ttsphere.parallel.exchange import Schedule, swap
+from ttsphere.parallel.exchange import Schedule, collect, swap
+from ttsphere.scheme import side_kernels
 from ttsphere.scheme.volumes import Volumes
 from ttsphere.sphere.ghosts import BANDS, offsets
 
@@ -94,7 +96,19 @@ def exchange(
     return jnp.concatenate([ghosts[:, :, 0], outside[:, :, None]], axis=2)
 
 
-def ghost_lines(strips: jax.Array, weights: jax.Array, plan: Schedule, tiled: bool) -> jax.Array:
+def ghost_lines(
+    strips: jax.Array, weights: jax.Array, plan: Schedule, tiled: bool, threads: int
+) -> jax.Array:
     """The halo of the fifth-order scheme, which is ghost lines alone."""
-    lines, band = weights.shape[2], weights.shape[3] // 2
-    return interpolate(extend(swap(strips[:, :, :lines], plan), plan, tiled, band), weights)
+    outer, band = strips[:, :, : weights.shape[2]], weights.shape[3] // 2
+    if threads and not tiled:
+        # The kernel reads only the outer lines, so on one device nothing need be copied.
+        pool, source, backwards = collect(outer if plan.stages else strips, plan)
+    else:
+        extended = extend(swap(outer, plan), plan, tiled, band)
+        if not threads:
+            return interpolate(extended, weights)
+        pool = extended.reshape(-1, *extended.shape[2:])
+        source, backwards = np.arange(len(pool)), np.zeros(len(pool))
+    tables = jnp.asarray(source, np.int32), jnp.asarray(backwards, np.int32)
+    return side_kernels.ghost_lines(pool, *tables, weights, threads)

@@ -39,7 +39,7 @@ class Layout:
         tiled = self.discretisation.grid.tiles_per_edge > 1
         if isinstance(method := self.stencil.method, Volumes):
             return halo.exchange(strips, weights, self.plan, tiled, method)
-        return halo.ghost_lines(strips, weights, self.plan, tiled)
+        return halo.ghost_lines(strips, weights, self.plan, tiled, self.threads)
 
     def place(self, tree: Any) -> Any:
         """Put host arrays on the mesh, floats in the run's precision."""

@@ -13,15 +13,15 @@ import jax.numpy as jnp
 import numpy as np
 
 from ttsphere.parallel.exchange import swap
+from ttsphere.scheme import side_kernels
 from ttsphere.scheme.layout import Layout
 from ttsphere.scheme.metric import ENTRIES, SHIFT, unpack, unpack_point
 from ttsphere.scheme.stencil import Stencil
-from ttsphere.sphere.grid import END_WEIGHTS
+from ttsphere.sphere.grid import END_WEIGHTS, Grid
+from ttsphere.sphere.topology import links
 
 # Which way is out, along its axis, on each side.
 OUTWARDS = np.array([-1.0, 1.0, -1.0, 1.0])
-# What the weights add to a face's loss, as shares of the outward fluxes from its edge inwards.
-FOLD_SHARES = np.diff(END_WEIGHTS - 1, prepend=0, append=0)
 
 Sides = tuple[jax.Array, jax.Array]  # some fields' strips and their halo
 
@@ -31,13 +31,27 @@ class Rim(NamedTuple):
     mends: jax.Array | None  # (tile, side, conserved variable, m), to add to the fluxes there
 
 
+def outflow_shares(grid: Grid) -> np.ndarray:
+    """What a tile loses through each side, as shares of the nearest fluxes: (tile, side, edge)."""
+    if grid.order == 2:
+        return np.tile(OUTWARDS[:, None], (grid.tile_count, 1, 1))
+    folded = np.array([[link.folded for link in sides] for sides in links(grid.tiles_per_edge)])
+    inwards = folded[..., None] * np.diff(END_WEIGHTS - 1, prepend=0, append=0)
+    inwards[..., 0] += 1
+    return np.where(OUTWARDS[:, None] < 0, -inwards, inwards[..., ::-1])
+
+
 def _plain_outflow(
-    stencil: Stencil, groups: Sequence[Sides], metric: jax.Array, scalars: jax.Array
+    stencil: Stencil,
+    groups: Sequence[Sides],
+    metric: jax.Array,
+    scalars: jax.Array,
+    shares: jax.Array,
 ) -> jax.Array:
     """Shaped (tile, side, conserved variable, m)."""
     inside, outside = (jnp.concatenate(parts, axis=3) for parts in zip(*groups, strict=True))
     halo, size, numbers = stencil.halo, inside.shape[-1], list(scalars)
-    count = stencil.depth - halo + 1
+    count = shares.shape[-1]
     low = OUTWARDS[:, None, None, None] < 0
     inwards = jnp.concatenate([outside[:, :, ::-1], inside], axis=2)
     lines = jnp.where(low, inwards, inwards[:, :, ::-1])
@@ -55,27 +69,26 @@ def _plain_outflow(
     )
     cells = stencil.prepared(list(jnp.moveaxis(lines, 3, 0)), *places, numbers)
     window = [[one[:, :, shift : shift + count] for one in cells] for shift in range(2 * halo)]
-    edges = unpack(across(0, count))
-    fluxes = stencil.at_edge(window, edges, unpack(along[..., :size]), numbers)
-
-    shares = edges.is_first + edges.is_last
-    if count > 1:
-        extra = np.where(low[:, 0], FOLD_SHARES[:, None], FOLD_SHARES[::-1, None])
-        folded = jnp.sum(shares * edges.is_folded, axis=2, keepdims=True)
-        shares += folded * extra.astype(shares.dtype)
-    shares *= OUTWARDS[:, None, None].astype(shares.dtype)
-    return jnp.stack([jnp.sum(shares * fluxes[v], axis=2) for v in stencil.equation.conserved], 2)
+    fluxes = stencil.at_edge(window, unpack(across(0, count)), unpack(along[..., :size]), numbers)
+    kept = stencil.equation.conserved
+    return jnp.stack([jnp.sum(shares[..., None] * fluxes[one], axis=2) for one in kept], axis=2)
 
 
 @jax.named_scope("mass")
-def rim(layout: Layout, groups: Sequence[Sides], metric: jax.Array, scalars: jax.Array) -> Rim:
-    """`groups` are the variables and any fixed fields."""
-    outflow = _plain_outflow(layout.stencil, groups, metric, scalars)
+def rim(
+    layout: Layout,
+    groups: Sequence[Sides],
+    metric: jax.Array,
+    shares: jax.Array,
+    scalars: jax.Array,
+) -> Rim:
+    """`groups` are the variables and any fixed fields, and `shares` the `outflow_shares`."""
+    arguments = layout.stencil, groups, metric, scalars, shares
+    threads = layout.threads
+    outflow = side_kernels.outflow(*arguments, threads) if threads else _plain_outflow(*arguments)
     if layout.stencil.order == 2:  # both sides have the same flux
         return Rim(-outflow.sum(axis=(1, 3)), None)
     theirs, size = swap(outflow, layout.plan), outflow.shape[-1]
     weights = unpack(jnp.moveaxis(metric[..., :size], 2, 0)).cell_weight[:, [1, 1, 0, 0], None]
-    shares = (-OUTWARDS[:, None, None] / (2 * END_WEIGHTS[0])).astype(outflow.dtype)
-    return Rim(
-        jnp.sum(0.5 * weights * (theirs - outflow), axis=(1, 3)), shares * (outflow + theirs)
-    )
+    half = (-OUTWARDS[:, None, None] / (2 * END_WEIGHTS[0])).astype(outflow.dtype)
+    return Rim(jnp.sum(0.5 * weights * (theirs - outflow), axis=(1, 3)), half * (outflow + theirs))

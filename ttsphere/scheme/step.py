@@ -11,6 +11,7 @@ from ttsphere.equations.runge_kutta import Stage, integrate
 from ttsphere.parallel.mesh import AXIS
 from ttsphere.scheme import laplacian, metric
 from ttsphere.scheme.layout import Layout
+from ttsphere.scheme.rim import outflow_shares
 from ttsphere.sphere.ghosts import ghost_weights
 
 State = TypeVar("State")
@@ -21,6 +22,7 @@ class FlowTables(NamedTuple):
 
     metric: Value
     ghost_weights: Value
+    outflow_shares: Value
     dt: Value
     laplacian: Any  # a laplacian.Geometry, or None without damping
     strengths: Any  # (tile, pass, variable), or None
@@ -35,7 +37,8 @@ def flow_tables(layout: Layout, dt: float) -> FlowTables:
         strengths = np.tile(each, (setup.grid.tile_count, 1, 1))
     method = layout.stencil.method
     weights = ghost_weights(setup.grid, method.ghost_lines, method.ghost_points)
-    return FlowTables(metric.tables(setup.grid), weights, dt, geometry, strengths)
+    shares = outflow_shares(setup.grid)
+    return FlowTables(metric.tables(setup.grid), weights, shares, dt, geometry, strengths)
 
 
 class Form(Protocol[State]):

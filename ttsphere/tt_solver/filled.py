@@ -63,7 +63,7 @@ def _gained(layout: Layout, areas: jax.Array, before: jax.Array, after: jax.Arra
 def step(layout: Layout, tables: TTTables, state: TTState) -> TTState:
     """A step at the state's own rank."""
     linalg = linalg_for(layout)
-    fixed = tuple((_whole(linalg, train.factors), train.halo) for train in tables.fixed)
+    fixed = tuple(dense.Group(_whole(linalg, train.factors), *train[1:]) for train in tables.fixed)
     start = dense.DenseState(_whole(linalg, state.factors), state.step)
     fields = dense.step(layout, dense.DenseTables(tables.flow, fixed), start).fields
     factors = _rounded(linalg, fields, state.bases, ballast_for(tables.ballast, state.bases))

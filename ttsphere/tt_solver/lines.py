@@ -105,5 +105,6 @@ def stage_on(
     """
     stencil = layout.stencil
     on_fibres = partial(advance_fibres, threads=layout.threads) if layout.threads else _plain_stage
-    inflow, mends = rim(layout, [train[1:] for train in trains], flow.metric, scalars)
+    sides = [(train.strips, train.halo) for train in trains]
+    inflow, mends = rim(layout, sides, flow.metric, flow.outflow_shares, scalars)
     return on_fibres(stencil, groups, picks, base, flow.metric, scalars, mends), inflow
