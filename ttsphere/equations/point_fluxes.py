@@ -17,11 +17,17 @@ def centred(cells: Values) -> Value:
     return (37 / 60) * (c + d) - (8 / 60) * (b + e) + (1 / 60) * (a + f)
 
 
-def carried(through: Values, cells: Values) -> Value:
-    """`centred` of the products, arranged so that several fields share the weighted `through`."""
+def weighted(through: Values) -> Values:
+    """The terms of `centred`, which every field that the flow carries shares."""
     weights = 1 / 60, -8 / 60, 37 / 60, 37 / 60, -8 / 60, 1 / 60
-    first, *rest = (w * flow * cell for w, flow, cell in zip(weights, through, cells, strict=True))
-    return sum(rest, first)
+    return [weight * flow for weight, flow in zip(weights, through, strict=True)]
+
+
+def carried(terms: Values, cells: Values) -> Value:
+    total = terms[0] * cells[0]
+    for term, cell in zip(terms[1:], cells[1:], strict=True):
+        total += term * cell
+    return total
 
 
 def half_jump(cells: Values, weno: bool) -> Value:
@@ -39,11 +45,11 @@ def beside(cells: Values) -> Value:
 
 def scalar_flux(through: Values, cells: Values, weno: bool) -> Value:
     """Upwind. WENO acts on the scalar and not on its flux, so that a constant is merely carried."""
-    flow = beside(through)
+    flow, central = beside(through), carried(weighted(through), cells)
     if not weno:
-        return carried(through, cells) - abs(flow) * half_jump(cells, weno)
+        return central - abs(flow) * half_jump(cells, weno)
     upwind = [jnp.where(flow > 0, cells[k], cells[5 - k]) for k in range(5)]
-    return carried(through, cells) + flow * (weno5(upwind) - centred(cells))
+    return central + flow * (weno5(upwind) - centred(cells))
 
 
 def water_fluxes(
@@ -62,10 +68,13 @@ def water_fluxes(
     `wave` is the speed of gravity waves, which are damped by `strength` times it. Roe's damping
     leaves shear to the flow's own speed.
     """
-    mean, speed = [beside(part) for part in wind], beside(wave)
+    terms = weighted(through)
+    flow = sum(terms[1:], terms[0])
+    central, mean, shear = zip(
+        *((carried(terms, part), beside(part), half_jump(part, weno)) for part in wind), strict=True
+    )
+    rise, speed = edge.length * half_jump(surface, weno), beside(wave)
     u, depth = dot(mean, edge.normal), speed * speed
-    rise = edge.length * half_jump(surface, weno)
-    shear = [half_jump(part, weno) for part in wind]
     if roe:
         squeeze = edge.length * dot(shear, edge.normal)
         mass = strength * speed * (rise + u * squeeze)
@@ -76,7 +85,6 @@ def water_fluxes(
         fastest = abs(u) + strength * speed
         mass, normal, drag = fastest * rise, 0.0, fastest * depth * edge.length
     momentum = [
-        carried(through, wind[c]) - mass * mean[c] - drag * shear[c] - normal * edge.normal[c]
-        for c in range(3)
+        central[c] - mass * mean[c] - drag * shear[c] - normal * edge.normal[c] for c in range(3)
     ]
-    return [centred(through) - mass, *momentum], mass
+    return [flow - mass, *momentum], mass

@@ -28,7 +28,8 @@ def advance_tiles(
     """`groups` holds the (tiles, halo) of the variables and, if any, of the fixed fields."""
     tiles, _, size, _ = start.shape
     halo, lines = stencil.halo, 2 * stencil.halo + 1
-    layout = Scratch(stencil, piece_length(size, LONGEST_PIECE, 8))
+    longest = LONGEST_PIECE if stencil.order == 2 else LONGEST_PIECE // 2  # its window is larger
+    layout = Scratch(stencil, piece_length(size, longest, 8))
     band = piece_length(size, min(TALLEST_BAND, max(16, tiles * size // (2 * threads))), 1)
     work = tiles, -(-size // band), -(-size // layout.piece)
     members = [

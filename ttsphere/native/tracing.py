@@ -8,7 +8,7 @@ import numpy as np
 from jax.extend.core import Literal
 
 from ttsphere.native import operations
-from ttsphere.native.builder import VECTOR, Code, Raw
+from ttsphere.native.builder import VECTOR, Array, Code, Raw
 from ttsphere.native.operations import TYPES, constant, convert, select
 
 _CALLS = ("jit", "pjit", "closed_call", "custom_jvp_call", "custom_vjp_call", "remat2")
@@ -18,6 +18,7 @@ _BY_KIND = {"f": operations.FOR_FLOATS, "b": operations.FOR_BOOLEANS, "i": opera
 def pointwise(code: Code, function: Callable[..., Any], *arguments: Any) -> Any:
     """`function(*arguments)`, where the arguments and the result are pytrees of float64 vectors.
 
+    An argument may be an Array: its vector is loaded where it is first used, which spares registers.
     Raises NotImplementedError, with the operation's name, for one that cannot be compiled.
     """
     vectors, structure = jax.tree.flatten(arguments)
@@ -47,6 +48,8 @@ def _translate(code: Code, traced: Any, inputs: Sequence[Raw]) -> list[Raw]:
 
     def read(atom: Any) -> Raw:
         if not isinstance(atom, Literal) and atom in known:
+            if isinstance(known[atom], Array):
+                known[atom] = known[atom].load()
             return known[atom]
         value = atom.val if isinstance(atom, Literal) else captured[atom]
         if isinstance(value, jax.core.Tracer):

@@ -88,10 +88,10 @@ class LineLoops:
         return unpack([self.across[entry, line].splat() for entry in range(ENTRIES)])
 
     def _cell_metric(self, cell: Int) -> Axis:
-        return unpack([self.along[entry, cell].load() for entry in range(ENTRIES)])
+        return unpack([self.along[entry, cell] for entry in range(ENTRIES)])
 
     def _rows(self, line: Array, cell: Int, rows: Iterable[int]) -> list[Raw]:
-        return [line[row, cell].load() for row in rows]
+        return [line[row, cell] for row in rows]
 
     def _fields(self, line: Array, cell: Int) -> list[Raw]:
         return self._rows(line, cell, range(self.stencil.fields))
@@ -110,7 +110,7 @@ class LineLoops:
         across = unpack_point(self.across[row, index + SHIFT].splat() for row in POINT_ROWS)
         first, stop = (-LANES, self.count + stencil.halo) if finished else (0, self.count)
         with code.loop(first, stop, LANES) as cell:
-            along = unpack_point(self.along[row, cell + SHIFT].load() for row in POINT_ROWS)
+            along = unpack_point(self.along[row, cell + SHIFT] for row in POINT_ROWS)
             arguments = self._fields(line, cell), across, along, self.scalars
             for row, value in enumerate(pointwise(code, both_ways, *arguments), stencil.fields):
                 line[row, cell].store(value)
@@ -179,7 +179,7 @@ class LineLoops:
                 stream[cell].prefetch()
 
             def read(edges: Array, shift: int = 0) -> list[Raw]:
-                return [edges[i, cell + shift].load() for i in range(self.outputs)]
+                return [edges[i, cell + shift] for i in range(self.outputs)]
 
             left = self.count - cell
             first = [start[variable, cell].load(left) for variable in variables]

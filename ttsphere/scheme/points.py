@@ -56,6 +56,7 @@ class Points:
         if isinstance(self.equation, Advection):
             return [scalar_flux(through, first, self.weno)]
         common = rest[len(self.equation.scales) - 1 :]
+        level = centred(first)
         near = across.edge_is_near_fold + along.cell_is_near_fold > 0
         strength = 1.0 if self.weno else jnp.where(near, 1.0, WEAK_DAMPING)
         arguments = through, first, common[:3], common[3], edge_geometry(across, along), strength
@@ -63,7 +64,7 @@ class Points:
         tracers = [
             scalar_flux(through, ratio, self.weno) - damping * beside(ratio) for ratio in common[4:]
         ]
-        return [*fluxes, *tracers, centred(first)]
+        return [*fluxes, *tracers, level]
 
     def rates(
         self, fields: Values, cell: Cell, axes: tuple[Axis, Axis], coefficients: Values, dt: Value
