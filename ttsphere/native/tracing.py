@@ -18,7 +18,7 @@ _BY_KIND = {"f": operations.FOR_FLOATS, "b": operations.FOR_BOOLEANS, "i": opera
 def pointwise(code: Code, function: Callable[..., Any], *arguments: Any) -> Any:
     """`function(*arguments)`, where the arguments and the result are pytrees of float64 vectors.
 
-    An argument may be an Array: its vector is loaded where it is first used, which spares registers.
+    An argument may be an Array: its vector is loaded where it is first used, to spare registers.
     Raises NotImplementedError, with the operation's name, for one that cannot be compiled.
     """
     vectors, structure = jax.tree.flatten(arguments)
