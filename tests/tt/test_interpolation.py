@@ -4,6 +4,7 @@ import pytest
 
 from ttsphere import tt
 from ttsphere.errors import InputError
+from ttsphere.tt.memo import Memo
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -128,3 +129,47 @@ def test_elementwise_sees_a_spike_in_its_argument(error):
 def test_bad_input_is_named(function, options, message):
     with pytest.raises(InputError, match=message):
         tt.cross(function, (64, 64), **options)
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [(90, 70), (60, 4, 60), (20, 17, 30, 16), (3, 40, 2, 1, 5, 30), (2,) * 14, (3,) * 41, (40, 9)],
+)
+def test_no_entry_is_asked_for_twice(shape):
+    asked = []
+
+    def function(indices):
+        asked.extend(map(bytes, indices.astype(np.uint8)))
+        values = hilbert(indices)
+        indices[:] = 0  # a function may overwrite its argument
+        return values
+
+    y = tt.cross(function, shape, 1e-6, hints=[[0] * len(shape)] * 2)
+    assert y.report.converged
+    assert len(set(asked)) == len(asked) == y.report.evaluations
+
+
+def test_a_tensor_of_full_rank_costs_no_more_than_its_entries(samples, error):
+    noise = samples.random.standard_normal((40, 12, 40))
+    y = tt.cross(lambda i: noise[tuple(i.T)], noise.shape)
+    assert y.report.evaluations <= noise.size
+    assert error(y, noise) < 1e-8
+
+
+@pytest.mark.parametrize("shape", [(16, 3, 17, 16), (2, 3, 4), (2,) * 70])
+def test_the_memo_returns_what_the_function_would(samples, shape):
+    random, memo = samples.random, Memo(shape)
+    weights = random.standard_normal(len(shape))
+
+    def ask(indices):
+        assert len(indices)
+        return np.sin(indices @ weights)
+
+    for _ in range(60):
+        points = random.integers(np.minimum(shape, 3), size=(5, len(shape)))
+        np.testing.assert_allclose(memo.points(ask, points), ask(points), atol=1e-13)
+        mode = random.integers(len(shape))
+        before, after = points[:3, :mode], points[1:, mode + 1 :]
+        every = [[*a, i, *b] for a in before for i in range(shape[mode]) for b in after]
+        found = memo.fibres(ask, before, after)
+        np.testing.assert_allclose(found, ask(np.array(every)).reshape(3, -1, 4), atol=1e-13)

@@ -129,3 +129,70 @@ def test_bad_input_is_named(call, message):
 def test_bad_index(key):
     with pytest.raises(IndexError):
         tt.full((3, 4), 1.0)[key]
+
+
+def test_numpy_sees_the_values(any_shape, error):
+    x = any_shape.train()
+    dense = x.to_dense()
+    np.testing.assert_array_equal(np.asarray(x), dense)
+    assert np.asarray(x, np.float32).dtype == np.float32
+    assert (np.sum(x), np.mean(x)) == pytest.approx((dense.sum(), dense.mean()))
+    assert error(np.transpose(x), dense.T) < 1e-14
+    assert isinstance(np.float64(2) * x, tt.TensorTrain)
+    assert isinstance(jnp.array(2.0) * x, tt.TensorTrain)
+    np.testing.assert_array_equal(np.asarray(tt.identity((2, 3))), np.eye(6))
+
+
+@pytest.mark.parametrize("power", [0, 1, 2, 3.0, np.int64(5), 6])
+def test_whole_powers(samples, error, power):
+    x = samples.train((3, 4, 5), 2)
+    assert error(x**power, x.to_dense() ** power) < 1e-12
+
+
+def test_sums_and_means_along_axes(any_shape, error):
+    x = any_shape.train()
+    some = tuple(any_shape.random.permutation(x.ndim)[: x.ndim // 2])
+    for axis in (None, 0, -1, (), some, tuple(range(x.ndim))):
+        assert error(x.sum(axis=axis), x.to_dense().sum(axis)) < 1e-12
+        assert error(x.mean(axis), x.to_dense().mean(axis)) < 1e-12
+
+
+def test_a_mean_is_in_range_where_the_sum_is_not():
+    assert tt.full((10,) * 400, 3.0).mean() == pytest.approx(3.0)
+
+
+def test_transposition(any_shape, error):
+    x = any_shape.train(decay=0.1)
+    order = any_shape.random.permutation(x.ndim)
+    expected = x.to_dense().transpose(order)
+    assert error(x.transpose(order), expected) < 1e-12
+    assert error(x.transpose(*(order - x.ndim)), expected) < 1e-12
+    assert error(x.T, x.to_dense().T) < 1e-14
+    loose = x.transpose(order, tol=0.05)
+    reported = loose.report.error if loose.report else 0.0
+    assert error(loose, expected) <= reported + 1e-14 < 0.05
+
+
+def test_two_long_modes_are_swapped_without_forming_them(samples):
+    x = samples.train((100_000, 100_000, 3), 2)
+    points = samples.random.integers(x.shape, size=(20, 3))
+    assert x.transpose(1, 0, 2).evaluate(points[:, [1, 0, 2]]) == pytest.approx(x.evaluate(points))
+
+
+def test_powers_means_and_reversal_can_be_traced(samples, error):
+    x = samples.train((3, 4, 5), 2)
+    with jax.enable_x64(True):
+        found = jax.jit(lambda x: (x**2).T.mean(0).sum(axis=1))(x)
+    assert error(found, (x.to_dense() ** 2).T.mean(0).sum(axis=1)) < 1e-13
+
+
+def test_a_traced_index_out_of_range_gives_nan():
+    x = tt.outer([np.arange(3.0), np.ones(4)])
+    indices = np.array([[2, 0], [-1, 0], [3, 0], [-4, 0]])
+    with jax.enable_x64(True):
+        found = jax.jit(lambda at: (x.evaluate(at), jax.vmap(lambda i: x[i, 0])(at[:, 0])))(indices)
+    np.testing.assert_array_equal(found, [[2, 2, np.nan, np.nan]] * 2)
+
+
+def test_an_unsigned_scalar_is_subtracted():
+    assert (tt.full((2, 2), 1.0) - np.uint8(3)).mean() == -2

@@ -6,7 +6,7 @@ import numpy as np
 
 from ttsphere.errors import InputError
 from ttsphere.tt import checks, contract, sweeps
-from ttsphere.tt.train import DEFAULT_TOL, Report, TensorTrain
+from ttsphere.tt.train import DEFAULT_TOL, Report, TensorTrain, check_train
 
 
 def round_conservative(
@@ -21,14 +21,30 @@ def round_conservative(
     that would break the tolerance, it adds a combination of the weights themselves: an orthogonal
     projection, which can only lower the error, but adds their ranks.
     """
-    weights = [weights] if isinstance(weights, TensorTrain) else list(weights)
+    check_train(train, "train")
+    weights = [weights] if isinstance(weights, TensorTrain) else checks.listed(weights, "weights")
     if not all(isinstance(weight, TensorTrain) for weight in weights):
         raise InputError("each weight must be a train: make one from vectors with tt.outer")
     for weight in weights:
         checks.check_same_shape(train.shape, weight.shape)
-    train = TensorTrain(train.numpy_cores())
-    weights = [TensorTrain(weight.numpy_cores()) for weight in weights]
+    # In this gauge, no partial sum against a weight is larger than that part of the train.
+    weights = [_in_range(weight)[0].orthogonalise() for weight in weights]
     weights = [weight / size for weight in weights if (size := weight.norm()) > 0]
+    train, exponent = _in_range(train)
+    rounded = _keeping_sums(train, weights, tol, max_rank)
+    return TensorTrain(sweeps.rescaled(list(rounded.cores), exponent), rounded.report)
+
+
+def _in_range(train: TensorTrain) -> tuple[TensorTrain, int]:
+    """The train over a power of two that keeps its norm and sums in range, and that power."""
+    cores, exponent = sweeps.balanced(train.numpy_cores())
+    power = sweeps.scaled_norm(cores)[1]
+    return TensorTrain(sweeps.rescaled(cores, -power)), exponent + power
+
+
+def _keeping_sums(
+    train: TensorTrain, weights: Sequence[TensorTrain], tol: float, max_rank: int | None
+) -> TensorTrain:
     rounded, size = train.round(tol, max_rank), train.norm()
     if not weights or size == 0:
         return rounded

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ttsphere.tt.checks import Array, Cores, on_one_backend
+from ttsphere.tt.checks import Array, Cores, check_core_size, on_one_backend
 
 
 def absorb(matrix: Array, core: Array) -> Array:
@@ -43,6 +43,8 @@ def _pairs(first: Cores, second: Cores) -> tuple[Any, list[tuple[Array, Array]]]
 
 
 def multiply(first: Cores, second: Cores) -> list[Array]:
+    largest = max(a.size * (b.size // b.shape[1]) for a, b in zip(first, second, strict=True))
+    check_core_size(largest, "round the trains first, or use tt.round_product")
     return [
         (a[:, None, :, :, None] * b[None, :, :, None, :]).reshape(len(a) * len(b), a.shape[1], -1)
         for a, b in _pairs(first, second)[1]
@@ -84,7 +86,7 @@ def partial_products(cores: Cores, indices: Array) -> Array:
     for mode in range(indices.shape[1]):
         core, picked = cores[mode], indices[:, mode]
         if xp is not np:
-            rows = xp.einsum("ma,amb->mb", rows, core[:, picked])
+            rows = xp.einsum("ma,amb->mb", rows, core.at[:, picked].get(mode="fill"))
         elif core.shape[1] <= 4:  # one product with the whole core beats gathering slices
             every = (rows @ core.reshape(len(core), -1)).reshape(len(rows), *core.shape[1:])
             rows = every[np.arange(len(rows)), picked]

@@ -17,7 +17,7 @@ from ttsphere.errors import InputError
 from ttsphere.tt import checks
 from ttsphere.tt.checks import Array
 from ttsphere.tt.contract import absorb, traced_triangle, unbatched
-from ttsphere.tt.train import TensorTrain
+from ttsphere.tt.train import TensorTrain, check_in_range, check_train
 
 # Singular values are zero, or equal, if they are within this share of the largest.
 _ROUND_OFF = 8 * np.finfo(np.float64).eps
@@ -30,16 +30,19 @@ def round_fixed(
 
     `rank` may also list the d - 1 inner ranks. Modes beyond what `tol` needs, or beyond what the
     tensor has, are stored as zeros, so shapes never depend on values. First derivatives work in
-    both directions. The error carries none.
+    both directions. The error carries none. Under tracing it is NaN if the result is not finite.
     """
-    bonds = train.ndim - 1
-    ranks = list(rank) if isinstance(rank, Sequence) else [rank] * bonds
-    if len(ranks) != bonds:
-        raise InputError(f"give one rank, or one for each of the {bonds} inner bonds")
-    ranks = [checks.positive_integer(one, "rank") for one in ranks]
+    check_train(train, "train")
+    given = checks.one_or_each(rank, train.ndim - 1, "rank", "inner bonds")
+    ranks = [checks.positive_integer(one, "rank") for one in given]
     traced = checks.is_traced(*train.cores, tol)
     if not checks.is_traced(tol):
         checks.check_accuracy(tol, None)
+        tol = min(float(tol), 1.0)
+    elif np.shape(tol):
+        raise InputError(f"tol must be one number, not {checks.described(tol)}")
+    for left, size, right in zip([1, *ranks], train.shape, [*ranks, 1], strict=True):
+        checks.check_core_size(left * size * right, "lower the rank")
     if traced:
         checks.on_one_backend(train.cores)
     else:
@@ -49,6 +52,7 @@ def round_fixed(
     in_numpy = not traced and not jax.config.read("jax_enable_x64")
     with jax.enable_x64(True):
         cores, error = _round(train.cores, tol, tuple(ranks), exact)
+    check_in_range([error])
     if in_numpy:  # JAX arrays would drop to float32 in the caller's next operation
         cores, error = jax.device_get((cores, error))
     return TensorTrain(cores), error
@@ -57,7 +61,7 @@ def round_fixed(
 @functools.partial(jax.jit, static_argnums=(2, 3))
 def _round(cores: Sequence[Array], tol: Array, ranks: tuple[int, ...], exact: bool) -> Any:
     if exact:  # nothing is cut, and this keeps the derivative along modes that are still zero
-        return _padded(cores, ranks), jnp.zeros_like(cores[0], shape=())
+        return _result(cores, ranks, jnp.zeros_like(cores[0], shape=()))
     factors = [jnp.ones((1, 1))]
     for core in cores[:0:-1]:
         factors.append(_square_root((core @ factors[-1]).reshape(len(core), -1)))
@@ -70,14 +74,16 @@ def _round(cores: Sequence[Array], tol: Array, ranks: tuple[int, ...], exact: bo
         done.append(basis.reshape(len(carry), core.shape[1], -1))
         carry = gain @ (basis.T @ unfolded)
     done.append(jnp.tensordot(carry, cores[-1], 1))
-    return _padded(done, ranks), jnp.sqrt(jax.lax.stop_gradient(spent))
+    return _result(done, ranks, jnp.sqrt(jax.lax.stop_gradient(spent)))
 
 
-def _padded(cores: Sequence[Array], ranks: tuple[int, ...]) -> list[Array]:
-    return [
+def _result(cores: Sequence[Array], ranks: tuple[int, ...], error: Array) -> Any:
+    finite = jnp.array([jnp.isfinite(core).all() for core in cores]).all()
+    padded = [
         jnp.pad(core, ((0, left - len(core)), (0, 0), (0, right - core.shape[2])))
         for core, left, right in zip(cores, (1, *ranks), (*ranks, 1), strict=True)
     ]
+    return padded, jnp.where(finite, error, jnp.nan)
 
 
 @jax.custom_jvp

@@ -10,11 +10,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ttsphere.errors import InputError
-from ttsphere.tt import checks
+from ttsphere.tt import checks, sweeps
 from ttsphere.tt.decompose import from_dense
 from ttsphere.tt.randomised import round_sum
 from ttsphere.tt.stencils import Boundary, grid_axes
-from ttsphere.tt.train import TensorTrain, outer
+from ttsphere.tt.train import TensorTrain, check_train, outer
 
 # A negative shift needs this many of the longest waves, at most, to be held densely.
 _MOST_LONG_WAVES = 2**22
@@ -32,6 +32,7 @@ def solve_poisson(
 
     With no Dirichlet axis, the source must have zero mean, and u is the solution with zero mean.
     """
+    check_train(source, "source")
     return solve_helmholtz(-source, 0.0, spacing, boundary, tol=tol, max_rank=max_rank)
 
 
@@ -49,19 +50,21 @@ def solve_helmholtz(
     A positive shift is an implicit step of diffusion or gravity waves; -k^2 is the wave equation.
     """
     checks.check_accuracy(tol, max_rank)
-    shift = float(checks.finite_array(shift, "shift"))
+    check_train(source, "source")
+    shift = checks.finite_number(shift, "shift")
     axes = grid_axes(source.shape, spacing, boundary)
     eigenvalues = [_eigenvalues(*axis) for axis in axes]
     kinds = [kind for _, _, kind in axes]
-    spectrum = TensorTrain(map(_transform, source.numpy_cores(), kinds))
+    scaled, exponent = sweeps.balanced(source.numpy_cores())
+    spectrum = TensorTrain(map(_transform, scaled, kinds))
     # Outside this box of long waves, every divisor is positive and well away from zero.
     long = [values <= max(-2 * shift, 0.0) for values in eigenvalues]
     terms = [part * spectrum for part in _short_wave_inverse(eigenvalues, long, shift, tol)]
     if all(mask.any() for mask in long):
         terms.append(_long_wave_solution(spectrum, eigenvalues, long, shift, tol))
     solved = round_sum(terms, tol=0.9 * tol, max_rank=max_rank)
-    cores = (_transform(core, kind, True) for core, kind in zip(solved.cores, kinds, strict=True))
-    return TensorTrain(cores, solved.report)
+    cores = [_transform(core, kind, True) for core, kind in zip(solved.cores, kinds, strict=True)]
+    return TensorTrain(sweeps.rescaled(cores, exponent), solved.report)
 
 
 def _eigenvalues(size: int, spacing: float, boundary: str) -> np.ndarray:

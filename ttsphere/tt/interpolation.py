@@ -8,6 +8,7 @@ where a check found a large error. The train is exact at those points, to the to
 
 import math
 import warnings
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -18,8 +19,9 @@ from ttsphere.errors import InputError
 from ttsphere.tt import checks, contract, sweeps
 from ttsphere.tt.decompose import from_dense
 from ttsphere.tt.factorise import leading_basis, normalised, qr, single_threaded
+from ttsphere.tt.memo import Memo
 from ttsphere.tt.pivots import dominant_rows
-from ttsphere.tt.train import Report, TensorTrain
+from ttsphere.tt.train import Report, TensorTrain, check_train
 
 DEFAULT_BUDGET = 20_000_000
 DEFAULT_CHECKS = 1000  # fresh random entries that a result is compared with
@@ -32,25 +34,21 @@ class ConvergenceWarning(UserWarning):
     """Cross approximation stopped before it met its tolerance."""
 
 
-class _Source:
+class _Source(ABC):
     """A tensor that can be sampled, and a count of the samples."""
 
     def __init__(self, function: Callable[..., Any], shape: tuple[int, ...]) -> None:
+        if not callable(function):
+            raise InputError(f"the function comes first, not {checks.described(function)}")
         self.function, self.shape, self.evaluations = function, shape, 0
 
+    @abstractmethod
     def points(self, indices: np.ndarray) -> np.ndarray:
-        return self._call((len(indices),), indices.copy())
+        """The entries at (m, d) indices."""
 
+    @abstractmethod
     def fibres(self, before: np.ndarray, after: np.ndarray) -> np.ndarray:
         """The entries [before[a], i, after[b]], shaped (a, i, b)."""
-        mode = before.shape[1]
-        block = (len(before), self.shape[mode], len(after))
-        # Each mode's indices lie together in memory, which is how functions read them.
-        indices = np.empty((len(self.shape), *block), int)
-        indices[:mode] = before.T[:, :, None, None]
-        indices[mode] = np.arange(block[1])[:, None]
-        indices[mode + 1 :] = after.T[:, None, None, :]
-        return self._call(block, indices.reshape(len(self.shape), -1).T)
 
     def _call(self, block: tuple[int, ...], *arguments: np.ndarray) -> np.ndarray:
         count = math.prod(block)
@@ -63,6 +61,23 @@ class _Source:
                 f"not an array of shape {values.shape}"
             )
         return values.reshape(block)
+
+
+class _IndexSource(_Source):
+    """A function of indices, which is asked for each entry at most once."""
+
+    def __init__(self, function: Callable[..., Any], shape: tuple[int, ...]) -> None:
+        super().__init__(function, shape)
+        self._memo = Memo(shape)
+
+    def points(self, indices: np.ndarray) -> np.ndarray:
+        return self._memo.points(self._ask, indices)
+
+    def fibres(self, before: np.ndarray, after: np.ndarray) -> np.ndarray:
+        return self._memo.fibres(self._ask, before, after)
+
+    def _ask(self, indices: np.ndarray) -> np.ndarray:
+        return self._call((len(indices),), indices)
 
 
 class _TrainSource(_Source):
@@ -105,9 +120,9 @@ def cross(
 
     Sampling can miss a feature that covers few entries: put an index inside each one in `hints`,
     shaped (m, d). `start`, a similar train, supplies the first pivots. The function is asked for at
-    most `budget` values.
+    most `budget` values, and never for the same one twice.
     """
-    source = _Source(function, checks.check_shape(shape))
+    source = _IndexSource(function, checks.storable_shape(shape))
     return _approximate(source, tol, max_rank, atol, hints, start, budget, check_samples, seed)
 
 
@@ -163,11 +178,12 @@ def _approximate(
     budget = checks.positive_integer(budget, "budget")
     check_samples = checks.positive_integer(check_samples, "check_samples")
     shape = source.shape
-    if hints is None or len(hints) == 0:
+    if hints is None or len(hints := checks.listed(hints, "hints")) == 0:
         hints = np.zeros((0, len(shape)), int)
     hints = checks.index_array(hints, shape, "hints").reshape(-1, len(shape))
     if start is not None:
-        checks.check_same_shape(shape, start.shape)
+        check_train(start, "start", shape)
+    random = checks.generator(seed)
     # A small tensor is cheaper to form than a guess is to check.
     if math.prod(shape) <= min(budget, max(2 * check_samples, *shape)):
         every = source.points(np.indices(shape).reshape(len(shape), -1).T).reshape(shape)
@@ -176,7 +192,7 @@ def _approximate(
         error, reason = train.report.error, train.report.reason
     else:
         search = _Search(
-            source, float(tol), max_rank, float(atol), hints, budget, check_samples, seed
+            source, float(tol), max_rank, float(atol), hints, budget, check_samples, random
         )
         train, error, reason = search.run(start)
     if reason != "tolerance":
@@ -204,11 +220,10 @@ class _Search:
         hints: np.ndarray,
         budget: int,
         check_samples: int,
-        seed: int,
+        random: np.random.Generator,
     ) -> None:
         self.source, self.tol, self.max_rank, self.atol = source, tol, max_rank, atol
-        self.hints, self.budget = hints, budget
-        self.random = np.random.default_rng(seed)
+        self.hints, self.budget, self.random = hints, budget, random
         self.checks = max(1, min(check_samples, budget // 10))
         self.backwards = False
         self.marked = hints  # points that every sweep passes through

@@ -11,7 +11,14 @@ import numpy as np
 from ttsphere.errors import InputError
 from ttsphere.tt import checks
 from ttsphere.tt.checks import Array
-from ttsphere.tt.train import DEFAULT_TOL, Report, TensorTrain
+from ttsphere.tt.train import (
+    DEFAULT_TOL,
+    Report,
+    TensorTrain,
+    check_train,
+    checked_report,
+    dense_for_numpy,
+)
 
 Offsets = tuple[tuple[int, ...], ...]
 
@@ -29,9 +36,17 @@ class TTOperator:
     def __init__(
         self, cores: Iterable[Array], offsets: Iterable[Iterable[int]], report: Report | None = None
     ) -> None:
-        self.cores = tuple(checks.real_array(core, "a core") for core in cores)
-        self.report = report
-        given = [[int(offset) for offset in mode] for mode in offsets]
+        self.cores = tuple(
+            checks.real_array(core, "a core") for core in checks.listed(cores, "cores")
+        )
+        self.report = checked_report(report, self.cores)
+        given = [
+            [
+                checks.integer(offset, "an offset")
+                for offset in checks.listed(mode, "a mode's offsets")
+            ]
+            for mode in checks.listed(offsets, "offsets")
+        ]
         if [core.shape[2:-1] for core in self.cores] != [(len(mode),) for mode in given]:
             raise InputError("each core must be shaped (left rank, size, offsets, right rank)")
         self._as_train()  # checks the ranks
@@ -63,9 +78,11 @@ class TTOperator:
     def __repr__(self) -> str:
         return f"TTOperator(shape={self.shape}, ranks={self.ranks})"
 
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return dense_for_numpy(self, dtype, copy)
+
     def __add__(self, other: "TTOperator") -> "TTOperator":
-        if not isinstance(other, TTOperator):
-            return NotImplemented
+        _check_operator(other, "what is added to an operator")
         checks.check_same_shape(self.shape, other.shape)
         both = tuple(
             tuple(sorted({*mine, *theirs}))
@@ -87,6 +104,7 @@ class TTOperator:
         return self * -1.0
 
     def __sub__(self, other: "TTOperator") -> "TTOperator":
+        _check_operator(other, "what is taken from an operator")
         return self + -other
 
     def __matmul__(self, other: Any) -> Any:
@@ -128,9 +146,10 @@ class TTOperator:
     def along(self, axis: int, shape: Iterable[int]) -> "TTOperator":
         """This operator on the modes from `axis` on, and the identity on the rest of `shape`."""
         shape = checks.check_shape(shape)
+        axis = checks.integer(axis, "axis")
         axis += len(shape) * (axis < 0)
         before, after = shape[: max(axis, 0)], shape[axis + len(self.cores) :]
-        if before + self.shape + after != shape:
+        if axis < 0 or before + self.shape + after != shape:
             raise InputError(f"an operator on {self.shape} does not fit mode {axis} of {shape}")
         return kron(*(identity([n]) for n in before), self, *(identity([n]) for n in after))
 
@@ -195,8 +214,18 @@ def _compose(
     return xp.reshape(core, (len(outer) * len(inner), size, len(offsets), -1)), offsets.tolist()
 
 
+def _check_operator(value: Any, what: str) -> None:
+    if not isinstance(value, TTOperator):
+        raise InputError(
+            f"{what} must be a TTOperator, not {checks.described(value)}: "
+            "make one with tt.identity, tt.diagonal or tt.from_matrix"
+        )
+
+
 def kron(*operators: TTOperator) -> TTOperator:
     """The Kronecker product: each operator acts on its own modes, in this order."""
+    for operator in operators or [None]:
+        _check_operator(operator, "each argument of kron")
     return TTOperator(
         (core for operator in operators for core in operator.cores),
         (mode for operator in operators for mode in operator.offsets),
@@ -205,8 +234,9 @@ def kron(*operators: TTOperator) -> TTOperator:
 
 def diagonal(coefficient: TensorTrain) -> TTOperator:
     """Multiplication by a train, entry by entry: a variable coefficient."""
+    check_train(coefficient, "the coefficient")
     return TTOperator((core[:, :, None] for core in coefficient.cores), [[0]] * coefficient.ndim)
 
 
 def identity(shape: Iterable[int]) -> TTOperator:
-    return diagonal(TensorTrain(np.ones((1, size, 1)) for size in checks.check_shape(shape)))
+    return diagonal(TensorTrain(np.ones((1, size, 1)) for size in checks.storable_shape(shape)))

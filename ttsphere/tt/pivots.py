@@ -6,7 +6,7 @@ import numpy as np
 
 from ttsphere.errors import InputError
 from ttsphere.tt import checks
-from ttsphere.tt.factorise import lapack, single_threaded
+from ttsphere.tt.factorise import lapack, normalised, single_threaded
 
 
 @single_threaded
@@ -19,9 +19,9 @@ def maxvol(matrix: Any, bound: float = 1.05) -> tuple[np.ndarray, np.ndarray]:
     matrix = checks.finite_array(matrix, "the matrix")
     if matrix.ndim != 2 or not 0 < matrix.shape[1] <= matrix.shape[0]:
         raise InputError(f"maxvol needs a matrix at least as tall as wide, not {matrix.shape}")
-    if not bound > 1:
-        raise InputError(f"bound must be above 1, not {bound}")
-    return dominant_rows(matrix, bound)
+    if not checks.as_float(bound) > 1:
+        raise InputError(f"bound must be above 1, not {checks.described(bound)}")
+    return dominant_rows(normalised(matrix)[0], float(bound))
 
 
 def dominant_rows(matrix: np.ndarray, bound: float = 1.05) -> tuple[np.ndarray, np.ndarray]:

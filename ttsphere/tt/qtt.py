@@ -5,19 +5,18 @@ those of the next. Interleaved order gives the first bit of every axis, then the
 """
 
 import functools
-import math
 import operator
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 
 from ttsphere.errors import InputError
-from ttsphere.tt import checks
+from ttsphere.tt import checks, sweeps
 from ttsphere.tt.decompose import from_dense
 from ttsphere.tt.operators import TTOperator
-from ttsphere.tt.stencils import offset_weights
-from ttsphere.tt.train import DEFAULT_TOL, Report, TensorTrain
+from ttsphere.tt.stencils import checked_spacing, offset_weights
+from ttsphere.tt.train import DEFAULT_TOL, TensorTrain, check_train, rounded_after
 
 __all__ = ["difference", "fold", "from_bits", "shift", "stencil", "to_bits", "unfold"]
 
@@ -33,6 +32,8 @@ _DIFFERENCES = {
 def _layout(shape: Iterable[int], interleaved: bool) -> list[tuple[int, int]]:
     """For each core, its axis and the power of two of its bit."""
     shape = checks.check_shape(shape)
+    if not (isinstance(interleaved, int | np.bool_) and interleaved in (False, True)):
+        raise InputError(f"interleaved must be True or False, not {checks.described(interleaved)}")
     if any(size & (size - 1) for size in shape) or max(shape) == 1:
         raise InputError(f"QTT needs sizes that are powers of two, not {shape}: pad or resample")
     counts = [size.bit_length() - 1 for size in shape]
@@ -55,40 +56,27 @@ def fold(
         return from_dense(array.reshape([2] * len(places)).transpose(places), tol, max_rank)
     checks.check_accuracy(tol, max_rank)
     places = _plain_places(field.shape, interleaved)
-    swaps = [
-        at
-        for target, place in enumerate(places)
-        for at in reversed(range(target, target + sum(p < place for p in places[target:])))
-    ]
-    # Splits and swaps together spend a tenth of the tolerance, and the last rounding the rest.
-    step_tol = max(0.1 * tol / (field.ndim + len(swaps)), 1e-15)
+    # Splits and swaps each spend a twentieth of the tolerance, and the last rounding the rest.
     train = field[tuple(0 if size == 1 else slice(None) for size in field.shape)]
     spent = 0.0
     for mode in reversed(range(train.ndim)):
-        train, error = _resplit(train, mode, 1, step_tol)
+        train, error = _split(train, mode, max(0.05 * tol / field.ndim, 1e-15))
         spent += error
-    for at in swaps:
-        train, error = _resplit(train, at, 2, step_tol)
-        spent += error
-    rounded = train.round(max(tol - spent, 0.0), max_rank)
-    assert rounded.report is not None
-    return TensorTrain(
-        rounded.cores, Report.of_truncation(rounded.report.error + spent, max(tol, spent))
-    )
+    cores, error = sweeps.permuted(train.numpy_cores(), places, 0.05 * tol)
+    return rounded_after(TensorTrain(cores), spent + error, tol, max_rank)
 
 
-def _resplit(train: TensorTrain, at: int, count: int, tol: float) -> tuple[TensorTrain, float]:
-    """Splits one core into its bits, or swaps two bits. Also returns the relative error."""
+def _split(train: TensorTrain, at: int, tol: float) -> tuple[TensorTrain, float]:
+    """Splits one core into its bits. Also returns the relative error."""
     cores = list(train.orthogonalise(at).cores)
-    block = cores[at] if count == 1 else np.einsum("aib,bjc->ajic", cores[at], cores[at + 1])
-    left, right = len(block), block.shape[-1]
-    sizes = [2] * ((block.size // (left * right)).bit_length() - 1)
+    left, size, right = cores[at].shape
+    sizes = [2] * (size.bit_length() - 1)
     sizes[0] *= left
     sizes[-1] *= right
-    split = from_dense(block.reshape(sizes), tol)
+    split = from_dense(cores[at].reshape(sizes), tol)
     assert split.report is not None
     ranks = [left, *split.ranks[1:-1]]
-    cores[at : at + count] = (c.reshape(r, 2, -1) for c, r in zip(split.cores, ranks, strict=True))
+    cores[at : at + 1] = (c.reshape(r, 2, -1) for c, r in zip(split.cores, ranks, strict=True))
     return TensorTrain(cores), split.report.error
 
 
@@ -96,7 +84,7 @@ def unfold(train: TensorTrain, shape: Iterable[int], *, interleaved: bool = Fals
     """The dense array of this shape that `fold` was given."""
     shape = checks.check_shape(shape)
     places = _plain_places(shape, interleaved)
-    checks.check_same_shape(train.shape, (2,) * len(places))
+    check_train(train, "train", (2,) * len(places))
     return train.to_dense().transpose(np.argsort(places)).reshape(shape)
 
 
@@ -111,6 +99,8 @@ def from_bits(bits: Any, shape: Iterable[int], *, interleaved: bool = False) -> 
     """From indices of a quantised train to (..., d) indices of its grid, as `tt.cross` needs."""
     shape = checks.check_shape(shape)
     axes, powers = np.transpose(_layout(shape, interleaved))
+    if max(shape) > 2**63:
+        raise InputError("an axis of more than 2^63 points has indices that fit no integer")
     values = (axes[:, None] == np.arange(len(shape))) << powers[:, None]
     return checks.index_array(bits, (2,) * len(axes), "bits") @ values
 
@@ -125,18 +115,16 @@ def shift(
 ) -> TTOperator:
     """The operator y[i] = x[i + offset] along one axis. It is binary addition, so has rank 2."""
     shape = checks.check_shape(shape)
-    if not -len(shape) <= axis < len(shape):
-        raise InputError(f"axis must be one of the {len(shape)} axes, not {axis}")
-    if boundary not in ("periodic", "dirichlet"):
-        raise InputError(f"a QTT boundary is 'periodic' or 'dirichlet', not {boundary!r}")
-    overflow, added = divmod(operator.index(offset), shape[axis])
+    axis = checks.one_axis(axis, len(shape))
+    checks.check_choice(boundary, get_args(Boundary), "a QTT boundary")
+    overflow, added = divmod(checks.integer(offset, "offset"), shape[axis])
     # The bond is the carry. Without wrapping, the last one must undo the offset's own overflow.
     last_carries = [boundary == "periodic" or carry + overflow == 0 for carry in (0, 1)]
     cores = []
     for bit_axis, power in _layout(shape, interleaved):
         core = np.zeros((2, 2, 2, 2))
         for bit, carry in np.ndindex(2, 2):
-            if bit_axis == axis % len(shape):
+            if bit_axis == axis:
                 total = bit + carry + (added >> power & 1)
                 core[total // 2, bit, (total - bit) % 2, carry] = 1
             else:
@@ -161,7 +149,8 @@ def stencil(
     """
     shape = checks.check_shape(shape)
     terms = (
-        weight * shift(shape, axis, offset, boundary=boundary, interleaved=interleaved)
+        checks.finite_number(weight, "a weight")
+        * shift(shape, axis, offset, boundary=boundary, interleaved=interleaved)
         for offset, weight in offset_weights(weights).items()
     )
     return functools.reduce(operator.add, terms)
@@ -177,10 +166,8 @@ def difference(
     interleaved: bool = False,
 ) -> TTOperator:
     """A first difference along one axis, or the centred second difference."""
-    if kind not in _DIFFERENCES:
-        raise InputError(f"kind must be one of {tuple(_DIFFERENCES)}, not {kind!r}")
-    if not 0 < spacing < math.inf:
-        raise InputError(f"spacing must be positive, not {spacing}")
+    checks.check_choice(kind, _DIFFERENCES, "kind")
+    spacing = checked_spacing(spacing)
     weights, order = _DIFFERENCES[kind]
     return (
         stencil(weights, shape, axis, boundary=boundary, interleaved=interleaved) / spacing**order

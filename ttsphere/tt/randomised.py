@@ -15,7 +15,7 @@ import numpy as np
 from ttsphere.errors import InputError
 from ttsphere.tt import checks, contract, sweeps
 from ttsphere.tt.factorise import normalised, qr, single_threaded
-from ttsphere.tt.train import DEFAULT_TOL, Report, TensorTrain
+from ttsphere.tt.train import DEFAULT_TOL, Report, TensorTrain, check_train
 
 _TEST_COLUMNS, _OVERSAMPLING = 12, 8
 _SKETCH_SHARE = 0.25  # of the tolerance; the estimate may be low threefold and the bound still hold
@@ -68,17 +68,26 @@ def round_sum(
 
     The reported error is an estimate, and the tolerance holds with high probability.
     """
-    trains = list(trains)
-    factors = (
-        np.ones(len(trains)) if weights is None else checks.finite_array(list(weights), "weights")
-    )
+    trains = checks.listed(trains, "trains")
+    weights = [1.0] * len(trains) if weights is None else checks.listed(weights, "weights")
+    factors = checks.finite_array(weights, "weights")
     if not trains or factors.shape != (len(trains),):
         raise InputError("give at least one train, and one weight for each")
-    terms = _cores_of([train * factor for train, factor in zip(trains, factors, strict=True)])
+    checks.check_accuracy(tol, max_rank)
+    random, scaled = checks.generator(seed), _balanced(trains)
+    mantissas, powers = np.frexp(factors)
+    powers = powers + [power for _, power in scaled]
+    # The terms share the scale of the largest, which a term that is zero must not set.
+    sized = [all(core.any() for core in cores) for cores, _ in scaled] & (mantissas != 0)
+    exponent = int(max(powers[sized], default=0))
+    shares = np.ldexp(mantissas * sized, (powers - exponent) * sized)
+    terms = [
+        [*cores[:-1], cores[-1] * share] for (cores, _), share in zip(scaled, shares, strict=True)
+    ]
     if len(terms[0]) == 1:
-        return TensorTrain([sum(cores[0] for cores in terms)]).round(tol, max_rank)
+        return TensorTrain(sweeps.rescaled(contract.add(terms), exponent)).round(tol, max_rank)
     ranks = np.sum([train.ranks for train in trains], axis=0)
-    return _round(_Sum, terms, ranks, tol, max_rank, seed)
+    return _round(_Sum, terms, exponent, ranks, tol, max_rank, random)
 
 
 def round_product(
@@ -93,29 +102,31 @@ def round_product(
 
     The reported error is an estimate, and the tolerance holds with high probability.
     """
-    terms = _cores_of([first, second])
-    return _round(_Product, terms, np.multiply(first.ranks, second.ranks), tol, max_rank, seed)
+    checks.check_accuracy(tol, max_rank)
+    terms, powers = zip(*_balanced([first, second]), strict=True)
+    ranks = np.multiply(first.ranks, second.ranks)
+    return _round(_Product, terms, sum(powers), ranks, tol, max_rank, checks.generator(seed))
 
 
-def _cores_of(trains: Sequence[TensorTrain]) -> list[list[np.ndarray]]:
+def _balanced(trains: Sequence[TensorTrain]) -> list[tuple[list[np.ndarray], int]]:
     for train in trains:
-        checks.check_same_shape(trains[0].shape, train.shape)
-    return [train.numpy_cores() for train in trains]
+        check_train(train, "each term", getattr(trains[0], "shape", None))
+    return [sweeps.balanced(train.numpy_cores()) for train in trains]
 
 
 @single_threaded
 def _round(
     kind: Any,
-    terms: list[list[np.ndarray]],
+    terms: Sequence[list[np.ndarray]],
+    exponent: int,
     ranks: np.ndarray,
     tol: float,
     max_rank: int | None,
-    seed: int,
+    random: np.random.Generator,
 ) -> TensorTrain:
-    checks.check_accuracy(tol, max_rank)
+    """Rounds 2^exponent times the sum or product of the terms."""
     forwards, backwards = kind(terms), kind([sweeps.mirrored(cores) for cores in terms])
     shape = [core.shape[1] for core in terms[0]]
-    random = np.random.default_rng(seed)
     tests = _sketches(backwards, shape, _TEST_COLUMNS, random)
     widest = max(ranks[1:-1], default=1)
     limit = min(widest, 2 * max_rank + _OVERSAMPLING) if max_rank else widest
@@ -130,7 +141,8 @@ def _round(
     assert rounded.report is not None
     error = math.hypot(rounded.report.error, outside)
     capped = max(rounded.ranks) == max_rank
-    return TensorTrain(rounded.cores, Report.of_truncation(error, tol if capped else math.inf))
+    cores = sweeps.rescaled(list(rounded.cores), exponent)
+    return TensorTrain(cores, Report.of_truncation(error, tol if capped else math.inf))
 
 
 def _sketches(

@@ -14,18 +14,26 @@ Boundary = Literal["periodic", "dirichlet", "neumann"]
 
 
 def check_boundary(boundary: str) -> None:
-    if boundary not in get_args(Boundary):
-        raise InputError(f"boundary must be one of {get_args(Boundary)}, not {boundary!r}")
+    checks.check_choice(boundary, get_args(Boundary), "boundary")
+
+
+def checked_spacing(spacing: Any) -> float:
+    if not 1e-100 <= (step := checks.as_float(spacing)) <= 1e100:  # so that its square is in range
+        raise InputError(
+            f"spacing must be positive, from 1e-100 to 1e100, not {checks.described(spacing)}"
+        )
+    return step
 
 
 def offset_weights(weights: Mapping[int, Any] | Sequence[Any]) -> dict[int, Any]:
     if not isinstance(weights, Mapping):
+        weights = checks.listed(weights, "weights, unless a dict,")
         if len(weights) % 2 == 0:
             raise InputError("a list of weights is centred, so needs an odd length: use a dict")
         weights = dict(enumerate(weights, -(len(weights) // 2)))
     if not weights or not all(isinstance(offset, int | np.integer) for offset in weights):
         raise InputError("give weights under whole-number offsets, as in {-1: 1, 0: -2, 1: 1}")
-    return dict(weights)
+    return {int(offset): weight for offset, weight in weights.items()}
 
 
 def stencil(
@@ -35,7 +43,7 @@ def stencil(
 
     `weights` is a dict by offset, or a centred list. Each is a number, or a vector over i.
     """
-    size = checks.positive_integer(size, "size")
+    (size,) = checks.storable_shape([checks.positive_integer(size, "size")])
     check_boundary(boundary)
     rows = np.arange(size)
     diagonals: dict[int, np.ndarray] = {}
@@ -43,7 +51,9 @@ def stencil(
         weight = checks.finite_array(weight, "a weight")
         if weight.shape not in ((), (size,)):
             raise InputError(f"a weight must be a number or {size} numbers, not {weight.shape}")
-        source = rows + offset
+        # An offset that does the same, and cannot overflow.
+        near = max(-size, min(offset, size)) if boundary == "dirichlet" else offset % (2 * size)
+        source = rows + near
         if boundary == "dirichlet":
             weight = weight * ((source >= 0) & (source < size))
         elif boundary == "neumann":
@@ -52,7 +62,7 @@ def stencil(
         for one in np.unique(reach).tolist():
             diagonals.setdefault(one, np.zeros(size))
             diagonals[one] += weight * (reach == one)
-    return TTOperator([np.stack(list(diagonals.values()), 1)[None, :, :, None]], [diagonals])
+    return TTOperator([np.stack(list(diagonals.values()), 1)[None, :, :, None]], [list(diagonals)])
 
 
 def from_matrix(matrix: Any) -> TTOperator:
@@ -66,25 +76,13 @@ def from_matrix(matrix: Any) -> TTOperator:
     return TTOperator([matrix[row, (row + offsets) % len(matrix)][None, :, :, None]], [offsets])
 
 
-def per_mode(value: Any, order: int, what: str) -> list[Any]:
-    """One value for all modes, or one for each."""
-    values = [value] * order if np.ndim(value) == 0 else list(value)
-    if len(values) != order:
-        raise InputError(f"give one {what}, or one for each of the {order} modes")
-    return values
-
-
 def grid_axes(shape: tuple[int, ...], spacing: Any, boundary: Any) -> list[tuple[int, float, Any]]:
     """The size, spacing and boundary of each mode."""
-    spacings, boundaries = (
-        per_mode(spacing, len(shape), "spacing"),
-        per_mode(boundary, len(shape), "boundary"),
-    )
-    if not all(0 < step < np.inf for step in spacings):
-        raise InputError(f"spacing must be positive, not {spacing}")
+    spacings = checks.one_or_each(spacing, len(shape), "spacing", "modes")
+    boundaries = checks.one_or_each(boundary, len(shape), "boundary", "modes")
     for kind in boundaries:
         check_boundary(kind)
-    return list(zip(shape, map(float, spacings), boundaries, strict=True))
+    return list(zip(shape, map(checked_spacing, spacings), boundaries, strict=True))
 
 
 def laplacian(
@@ -94,7 +92,7 @@ def laplacian(
 ) -> TTOperator:
     """The second-order Laplacian, which has rank 2 in any number of dimensions."""
     cores, offsets = [], []
-    for size, step, kind in grid_axes(checks.check_shape(shape), spacing, boundary):
+    for size, step, kind in grid_axes(checks.storable_shape(shape), spacing, boundary):
         second = stencil([1, -2, 1], size, kind) / step**2
         # The bond says whether the derivative has been taken yet.
         core = np.zeros((2, size, len(second.offsets[0]), 2))
