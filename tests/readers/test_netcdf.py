@@ -66,6 +66,10 @@ GAPS = {
     "packed fill": ("i2", 5, PACKED | {"_FillValue": SHORT(5)}),
     "packed range": ("i2", 5, PACKED | {"valid_range": SHORT([-30000, 0])}),
     "packed, real range": ("i2", 5, PACKED | {"valid_range": np.float32([-50, 50])}),
+    "packed range in floats": ("i2", 5, PACKED | {"valid_range": [-30000.0, 0.0]}),
+    "packed, wide real range": ("i2", 32000, PACKED | {"valid_range": [-40000.5, 150.0]}),
+    "packed, real minimum": ("i2", -32000, PACKED | {"valid_min": -50.0}),
+    "text": ("f4", -77, {"valid_range": "-50, 50", "missing_value": "none"}),
     "packed, unwritten": ("i2", netCDF4.default_fillvals["i2"], PACKED),
     "unsigned": (
         "i2",
@@ -115,6 +119,9 @@ def test_a_true_extreme_is_no_mark(write, globe, field):
     top = globe()["u"][1].max()
     with open_source(write(globe(add=999 - top))) as source:
         assert source["u"].read({}).values.max() == 999
+    patch = ("lat lon", np.where(globe()["u"][1] > 0, 1e12, 0), {})
+    with open_source(write(globe() | {"u": patch})) as source:
+        assert source["u"].read({}).values.max() == 1e12
 
 
 HOURS = np.arange(24)
@@ -169,6 +176,11 @@ FORECASTS = {
         {"reftime": ("reftime", [0, 4], START), "step": ("step", [0, 24], LEAD)},
     ),
     "one start": ("step", [4, 5], {"time": ("", 4, START), "step": ("step", [0, 24], LEAD)}),
+    "valid time as an axis": (
+        "valid_time step",
+        [[1, 1], [5, 5]],
+        {"valid_time": ("valid_time", [1, 5], DAYS), "step": ("step", [24, 48], LEAD)},
+    ),
     "one lead": ("time", [1, 5], {"time": ("time", [0, 4], START), "step": ("", 24, LEAD)}),
     "lead beside valid": (
         "time",

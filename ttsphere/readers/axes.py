@@ -198,7 +198,8 @@ def _time_axis(clock: "xr.DataArray", array: "xr.DataArray", free: list[Hashable
     seconds, calendar = decoded
     for coordinate in array.coords.values():
         # A clock that stands still while the forecast runs on gives its start.
-        start = times.is_start(clock) or not set(coordinate.dims) <= set(clock.dims)
+        still = clock.name != "valid_time" and not set(coordinate.dims) <= set(clock.dims)
+        start = still or times.is_start(clock)
         lead = (
             times.lead_seconds(coordinate) if start and set(coordinate.dims) <= set(free) else None
         )

@@ -39,7 +39,9 @@ def open_grib(path: str) -> list[xr.Dataset]:
         fields[tuple(row[key] for key in _FIELD.split())].append(row)
     axes = {key for rows in fields.values() for key in _telling(rows)}
     order = sorted(fields, key=lambda field: (field[0], field[1] or 0))
-    return [_dataset(stream, fields[field], axes) for field in order]
+    examples = {rows[0]["md5GridSection"]: rows[0]["offset"] for rows in fields.values()}
+    grids = {key: _grid(stream[offset]) for key, offset in examples.items()}
+    return [_dataset(stream, fields[field], axes, grids) for field in order]
 
 
 def _telling(rows: list[dict[str, Any]]) -> list[str]:
@@ -55,7 +57,9 @@ def _telling(rows: list[dict[str, Any]]) -> list[str]:
     return keys
 
 
-def _dataset(stream: FileStream, rows: list[dict[str, Any]], axes: set[str]) -> xr.Dataset:
+def _dataset(
+    stream: FileStream, rows: list[dict[str, Any]], axes: set[str], grids: dict[str, Any]
+) -> xr.Dataset:
     first, kind = stream[rows[0]["offset"]], rows[0]["typeOfLevel"]
     names = {key: key for key in ["valid_time", *_AXES.split()] if key in {"valid_time", *axes}}
     if any(row["level"] for row in rows):
@@ -65,7 +69,7 @@ def _dataset(stream: FileStream, rows: list[dict[str, Any]], axes: set[str]) -> 
         for name, key in names.items()
         if any(row[key] != "" for row in rows)
     }
-    sizes, positions, mapping = _grid(first)
+    sizes, positions, mapping = grids[rows[0]["md5GridSection"]]
     attributes = {name: first.get(key, "unknown") for name, key in _ATTRIBUTES.items()}
     attributes = {name: text for name, text in attributes.items() if text != "unknown"} | mapping
     values = _Messages(stream, [row["offset"] for row in rows], tuple(sizes.values()))
@@ -78,8 +82,12 @@ def _dataset(stream: FileStream, rows: list[dict[str, Any]], axes: set[str]) -> 
 def _grid(message: Any) -> tuple[dict[str, int], dict[str, Any], dict[str, str]]:
     """The sizes of the horizontal axes, and their coordinates or else the grid's name."""
     kind, sizes = message["gridType"], {"point": message["numberOfDataPoints"]}
-    if sizes["point"] > MAX_POINTS:
-        return sizes, {}, {"grid_mapping_name": f"{kind}, over {MAX_POINTS:,} points"}
+    if sizes["point"] > MAX_POINTS:  # positions that take no memory, for the refusal by size
+        return (
+            sizes,
+            dict.fromkeys(["lat", "lon"], ("point", np.broadcast_to(0.0, sizes["point"]))),
+            {},
+        )
     if kind not in ("regular_ll", "regular_gg", "reduced_ll", "reduced_gg"):
         return sizes, {}, {"grid_mapping_name": kind}
     lats, lons = np.asarray(message["latitudes"]), np.asarray(message["longitudes"])
@@ -88,12 +96,13 @@ def _grid(message: Any) -> tuple[dict[str, int], dict[str, Any], dict[str, str]]
         sizes = {"lat": message["Nj"], "lon": message["Ni"]}
         sizes = dict(reversed(sizes.items())) if by_columns else sizes
         lats, lons = (a.reshape(*sizes.values()) for a in (lats, lons))
-        obeyed = not np.ptp(lats, axis=0 if by_columns else 1).any()
-    else:
-        obeyed = not (by_columns or westward or message.get("alternativeRowScanning"))
-    if not obeyed:  # ecCodes gives these the positions of the usual order
-        return sizes, {}, {"grid_mapping_name": f"{kind}, scanned in an order that ecCodes ignores"}
-    return sizes, {"latitude": (tuple(sizes), lats), "longitude": (tuple(sizes), lons)}, {}
+        lats, lons = (lats.T, lons.T) if by_columns else (lats, lons)
+        if not np.ptp(lats, axis=1).any():
+            return sizes, {"lat": lats[:, 0].copy(), "lon": lons[0].copy()}, {}
+    elif not (by_columns or westward or message.get("alternativeRowScanning")):
+        return sizes, {"lat": ("point", lats), "lon": ("point", lons)}, {}
+    # ecCodes gives these the positions of the usual order.
+    return sizes, {}, {"grid_mapping_name": f"{kind}, scanned in an order that ecCodes ignores"}
 
 
 class _Messages(xr.backends.BackendArray):

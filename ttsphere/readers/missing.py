@@ -22,16 +22,19 @@ def unpacked(stored: "xr.Variable") -> np.ndarray:
     """In float64, with NaN wherever CF or the NetCDF library sees no value, in any format."""
     from xarray.conventions import encode_cf_variable
 
-    limits = {key: np.asarray(stored.attrs[key]) for key in _LIMITS if key in stored.attrs}
-    # Limits are in packed numbers, except that NCEP and others give real ones, as floats.
-    real = {key: limit for key, limit in limits.items() if limit.dtype.kind == "f"}
-    if len(real) < len(limits) and stored.encoding.keys() & _PACKING:
-        stored = encode_cf_variable(stored)  # the caller's xarray has unpacked it
-    attributes = {key: value for key, value in stored.attrs.items() if key not in real}
-    if "missing_value" in stored.encoding and not stored.encoding.keys() & _PACKING:
+    packed = stored.encoding.keys() & _PACKING  # and the caller's xarray has unpacked it
+    if packed and stored.attrs.keys() & _LIMITS:
+        stored = encode_cf_variable(stored)
+    attributes = dict(stored.attrs)
+    if not packed and "missing_value" in stored.encoding:
         attributes["missing_value"] = stored.encoding["missing_value"]  # xarray can overlook it
     values = _through_netcdf(stored.values, attributes)
-    values = (_through_netcdf(values, real) if real else values).astype(np.float64)
+    # Limits are in packed numbers, but NCEP and others give real ones, as floats.
+    real = {k: v for k, v in attributes.items() if k in _LIMITS and _numbers(v).dtype.kind == "f"}
+    if real and attributes.keys() & _PACKING and np.isnan(values).mean() > 0.5:
+        unlimited = {key: value for key, value in attributes.items() if key not in real}
+        values = _through_netcdf(_through_netcdf(stored.values, unlimited), real)
+    values = values.astype(np.float64)
     values[np.abs(values) >= _UNWRITTEN] = np.nan
     return values
 
@@ -42,7 +45,16 @@ def undeclared_mark(values: np.ndarray, plausible: float) -> float | None:
     marks = [end for end in ends if abs(end) > plausible or _CUSTOMARY.fullmatch(f"{abs(end):.6e}")]
     if not marks or not (rest := values[~np.isin(values, marks)]).size:
         return None
+    if not np.ptp(rest) and values.size - rest.size > 1 and 0 < marks[0] <= plausible:
+        return None  # a patch of tracer on an even background
     return next((m for m in marks if max(rest.min() - m, m - rest.max()) > np.ptp(rest)), None)
+
+
+def _numbers(attribute: Any) -> np.ndarray:
+    """Some programs write their numbers as text."""
+    if isinstance(attribute, str):
+        return np.array(re.findall(r"-?\d+\.?\d*(?:[eE][-+]?\d+)?", attribute), float)
+    return np.asarray(attribute)
 
 
 def _through_netcdf(values: np.ndarray, attributes: Mapping[Any, Any]) -> np.ndarray:
@@ -53,9 +65,9 @@ def _through_netcdf(values: np.ndarray, attributes: Mapping[Any, Any]) -> np.nda
     dtype = (np.promote_types(values.dtype, "f4") if floats else values.dtype).newbyteorder("=")
     known = {key: attributes[key] for key in (*_MARKS, *_PACKING) if key in attributes}
     for key in known.keys() & _MARKS:  # the library ignores a mark that the type cannot hold
-        mark = np.asarray(known.pop(key))
-        if floats or np.isfinite(mark.astype(float)).all():
-            known[key] = mark.astype(float).astype(dtype) if floats else mark.astype(dtype)
+        mark = _numbers(known.pop(key))
+        if mark.size and (floats or np.isfinite(mark).all()):
+            known[key] = mark.astype(dtype)
     with netCDF4.Dataset("slice", "w", memory=0, format="NETCDF3_64BIT_DATA") as file:
         file.createDimension("point", values.size)
         slot = file.createVariable("v", dtype, "point", fill_value=known.pop("_FillValue", False))

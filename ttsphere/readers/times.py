@@ -57,7 +57,7 @@ def seconds(clock: "xr.DataArray") -> "tuple[xr.Variable, str] | None":
                 found = np.array([_written(value, calendar) for value in values.tolist()])
     except (ValueError, OverflowError, TypeError):
         return None
-    if not np.isfinite(found).all():
+    if not (np.abs(found) < 1e12).all():
         return None
     # To the hour or the minute, if that is within the precision of the stored numbers.
     step = next(s for s in (3600, 60, 1) if np.abs(found - s * np.round(found / s)).max() <= slack)
