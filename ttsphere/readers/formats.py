@@ -30,6 +30,14 @@ def is_zarr(path: Path) -> bool:
 def open_datasets(path: Path) -> list["xr.Dataset"]:
     """The file's contents: a dataset for each group, the root first, or for each GRIB field."""
     if is_zarr(path):
+        import zarr
+
+        with reading(path.name):
+            if isinstance(zarr.open(path.resolve(), mode="r"), zarr.Array):
+                raise InputError(
+                    f"{path.name} is a lone Zarr array, without the names of its dimensions or "
+                    "their coordinates; give a store that holds its latitudes and longitudes too"
+                )
         return _open_groups(path, "zarr")
     try:
         with path.open("rb") as file:
@@ -67,7 +75,7 @@ def reading(name: str) -> Iterator[None]:
         raise
     except Exception as error:
         detail = getattr(error, "strerror", None) or " ".join(str(error).split())[:80]
-        if re.search("_ARRAY_DIMENSIONS|dimension_names|ContainsArray|GroupNotFound", repr(error)):
+        if re.search("_ARRAY_DIMENSIONS|dimension_names", repr(error)):
             raise InputError(
                 f"{name} is Zarr without the names of its dimensions, so nothing says where its "
                 "values lie; write it with xarray's `to_zarr`, with latitude and longitude"
