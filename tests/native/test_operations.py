@@ -116,7 +116,9 @@ def test_elementary_functions_equal_jax_to_rounding():
 def test_random_formulas_equal_jax_to_the_bit():
     """LLVM rewrites combinations. There is no product, which either side might fuse with a sum."""
     random = np.random.default_rng(1)
-    steps = [lax.min, lax.max, lax.sub, jnp.copysign, lambda a, b: lax.clamp(a, 0.0, b)]
+    steps = [lax.min, lax.max, lax.sub, lambda a, b: lax.clamp(a, 0.0, b)]
+    # The sign of a computed NaN is unspecified: JAX's own changes with its optimisation level.
+    steps.insert(3, lambda a, b: jnp.copysign(a, jnp.where(jnp.isnan(b), 1.0, b)))
     steps += of_first(lax.neg, lax.abs, lax.sign, lax.floor)
     steps += [lambda a, b, f=f: jnp.where(f(a, b), a, b) for f in ORDER[:6]]
     steps += [lambda a, b: jnp.where(jnp.isnan(a) != (b > 0), 1.0, b)]
