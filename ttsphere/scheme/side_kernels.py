@@ -1,0 +1,137 @@
+"""Work along the tiles' sides, as CPU loops. On a small grid it would otherwise outweigh the rest.
+
+Each kernel is the tuned twin of a function in `halo` or `rim`, and takes one side at a time.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from ttsphere.native.builder import LANES, VECTOR, Array, Code, Int, round_up
+from ttsphere.native.kernel import launch
+from ttsphere.native.tracing import pointwise
+from ttsphere.scheme.metric import ENTRIES, POINT_ROWS, SHIFT, unpack, unpack_point
+from ttsphere.scheme.stencil import Stencil, counts
+from ttsphere.sphere.ghosts import offsets
+from ttsphere.sphere.topology import SIDES
+
+# With fewer cells along all the sides, waking another thread takes longer than the work.
+WORTH_SHARING = 4096
+
+
+def _on_sides(
+    write: Callable[..., None], inputs: Any, shape: tuple[int, ...], threads: int, **options: Any
+) -> jax.Array:
+    items, result = shape[0] * SIDES, jax.ShapeDtypeStruct(shape, np.float64)
+    threads = threads if items * shape[-1] >= WORTH_SHARING else 1
+    inputs = jax.tree.leaves(inputs)
+    return launch(write, inputs, [result], items=items, threads=threads, **options)[0]
+
+
+def edge_strips(fields: jax.Array, lines: int, threads: int) -> jax.Array:
+    """The lines inside each side of whole tiles, shaped (tile, side, line, field, along)."""
+    tiles, count, size, _ = fields.shape
+
+    def write(code: Code, item: Int, _: Array, whole: Array, out: Array) -> None:
+        tile, side = item.unravel((tiles, SIDES))
+        first, inwards = side % 2 * (size - 1), 1 - side % 2 * 2
+        with code.loop(0, count) as field:
+            source, strips = whole[tile, field], out[tile, side].section(1, field)
+            with code.when(side < 2), code.loop(0, lines) as line:
+                row = source[first + inwards * line]
+                with code.loop(0, size, LANES) as cell:
+                    strips[line, cell].store(row[cell].load(size - cell), size - cell)
+            with code.when(side >= 2), code.loop(0, size) as cell:
+                for depth in range(lines):
+                    strips[depth, cell].set(source[cell, first + inwards * depth].get())
+
+    return _on_sides(write, fields, (tiles, SIDES, lines, count, size), threads, key=None)
+
+
+def ghost_lines(
+    pool: jax.Array, source: jax.Array, backwards: jax.Array, weights: jax.Array, threads: int
+) -> jax.Array:
+    """Interpolate, for each side, the strips `pool[source]`. They may be `halo.extend`ed."""
+    tiles, _, lines, taps, size = weights.shape
+    (fields, length), band = pool.shape[2:], taps // 2
+    room = round_up(size) + 2 * band
+
+    def write(code: Code, item: Int, memory: Array, *arrays: Array) -> None:
+        pool, source, backwards, weights, out = arrays
+        tile, side = item.unravel((tiles, SIDES))
+        strips, turned = pool[source[item].get_int()], backwards[item].get_int()
+        with code.loop(0, fields * room, LANES) as cell:
+            memory[cell].store(VECTOR(None))
+        copies = memory.shaped((fields, room)) + band
+        with code.loop(0, lines) as line:
+            with code.loop(0, length) as cell:
+                theirs = cell + turned * (length - 1 - 2 * cell)
+                for row in range(fields):
+                    copy = copies[row, cell - (length - size) // 2]
+                    copy.set(strips[line, row, theirs].get())
+            with code.loop(0, size, LANES) as cell:
+                shares = [weights[tile, side, line, k, cell].load(size - cell) for k in range(taps)]
+                with code.loop(0, fields) as field:
+                    here, change = copies[field, cell].load(), VECTOR(None)
+                    for share, offset in zip(shares, offsets(band), strict=True):
+                        apart = code.ir.fsub(copies[field, cell + offset].load(), here)
+                        change = code.multiply_add(share, apart, change)
+                    out[tile, side, line, field, cell].store(
+                        code.ir.fadd(here, change), size - cell
+                    )
+
+    inputs, shape = (pool, source, backwards, weights), (tiles, SIDES, lines, fields, size)
+    return _on_sides(write, inputs, shape, threads, key=None, scratch=fields * room + LANES)
+
+
+def outflow(
+    stencil: Stencil,
+    groups: Sequence[tuple[jax.Array, jax.Array]],
+    metric: jax.Array,
+    scalars: jax.Array,
+    shares: jax.Array,
+    threads: int,
+) -> jax.Array:
+    """The fluxes nearest each side, summed under `shares`: (tile, side, conserved variable, m)."""
+    (tiles, _, edges), size = shares.shape, groups[0][0].shape[-1]
+    halo, lines, kept = stencil.halo, stencil.halo + stencil.depth, stencil.equation.conserved
+    numbers, common, directed, _ = counts(stencil)
+    rows = stencil.fields + common + directed
+
+    def write(code: Code, item: Int, memory: Array, *arrays: Array) -> None:
+        metric, scalars, shares, *sources, out = arrays
+        tile, side = item.unravel((tiles, SIDES))
+        across, along, high = metric[tile, side // 2], metric[tile, 1 - side // 2], side % 2
+        first_edge, given = high * (size + 1 - edges), [scalars[i].splat() for i in range(numbers)]
+        cells = memory.shaped((lines, rows, LANES))
+        with code.loop(0, size, LANES) as cell:
+            place = unpack_point(along[row, cell + SHIFT] for row in POINT_ROWS)
+            with code.loop(0, lines) as line:
+                depth, fields = line + high * (lines - 1 - 2 * line) - halo, []
+                for number, (strips, _) in enumerate(groups):
+                    inside, outside = (one[tile, side] for one in sources[2 * number :][:2])
+                    strip = code.choose(depth < 0, outside[-1 - depth], inside[depth])
+                    fields += [strip[f, cell].load(size - cell) for f in range(strips.shape[3])]
+                index = first_edge + line + (SHIFT - halo)
+                point = unpack_point(across[row, index].splat() for row in POINT_ROWS)
+                for row, one in enumerate(
+                    pointwise(code, stencil.prepared, fields, point, place, given)
+                ):
+                    cells[line, row].store(one)
+
+            sums = [code.slot(VECTOR(None)) for _ in kept]
+            beside = unpack(along[row, cell] for row in range(ENTRIES))
+            with code.loop(0, edges) as edge:
+                window = [[cells[edge + k, row] for row in range(rows)] for k in range(2 * halo)]
+                here = unpack(across[row, first_edge + edge].splat() for row in range(ENTRIES))
+                fluxes = pointwise(code, stencil.at_edge, window, here, beside, given)
+                share = shares[tile, side, edge].splat()
+                for total, variable in zip(sums, kept, strict=True):
+                    total.set(code.multiply_add(share, fluxes[variable], total.get()))
+            for number, total in enumerate(sums):
+                out[tile, side, number, cell].store(total.get(), size - cell)
+
+    inputs, shape = (metric, scalars, shares, groups), (tiles, SIDES, len(kept), size)
+    return _on_sides(write, inputs, shape, threads, key=stencil, scratch=lines * rows * LANES)
