@@ -10,6 +10,13 @@ import jax.numpy as jnp
 from ttsphere.equations.base import Edge, Value, Values, dot
 from ttsphere.equations.reconstruction import weno5
 
+# The damping of gravity waves, as a share of an upwind scheme's. Near the cube's edges, and with
+# WENO, it has its full strength.
+WEAK_DAMPING = 0.25
+# Near the cube's edges, shear is also damped at this share of the waves' speed. Without that,
+# eddies grow at the corners in still water that does not rotate.
+STILL_DAMPING = 0.05
+
 
 def centred(cells: Values) -> Value:
     """The value at the edge whose differences are the cells' derivative, to sixth order."""
@@ -58,16 +65,16 @@ def water_fluxes(
     wind: Sequence[Values],
     wave: Values,
     edge: Edge,
-    strength: Value,
+    near_fold: Value,
     *,
     roe: bool,
     weno: bool,
 ) -> tuple[Values, Value]:
     """The fluxes of mass and momentum, without pressure, and the part of the first that is damping.
 
-    `wave` is the speed of gravity waves, which are damped by `strength` times it. Roe's damping
-    leaves shear to the flow's own speed.
+    `wave` is the speed of gravity waves. Roe's damping leaves shear to the flow's own speed.
     """
+    strength = 1.0 if weno else jnp.where(near_fold, 1.0, WEAK_DAMPING)
     terms = weighted(through)
     flow = sum(terms[1:], terms[0])
     central, mean, shear = zip(
@@ -78,9 +85,10 @@ def water_fluxes(
     if roe:
         squeeze = edge.length * dot(shear, edge.normal)
         mass = strength * speed * (rise + u * squeeze)
-        fastest = jnp.maximum(strength * speed, abs(u))
-        normal = (fastest - abs(u)) * depth * squeeze + fastest * u * rise
-        drag = abs(u) * depth * edge.length
+        fastest = jnp.where(strength * speed > abs(u), strength * speed, abs(u))
+        slowest = abs(u) + jnp.where(near_fold, STILL_DAMPING, 0.0) * speed
+        normal = (fastest - slowest) * depth * squeeze + fastest * u * rise
+        drag = slowest * depth * edge.length
     else:
         fastest = abs(u) + strength * speed
         mass, normal, drag = fastest * rise, 0.0, fastest * depth * edge.length

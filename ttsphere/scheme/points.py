@@ -13,9 +13,6 @@ from ttsphere.equations.point_fluxes import beside, centred, scalar_flux, water_
 from ttsphere.equations.runge_kutta import RK4
 from ttsphere.scheme.metric import Axis, Point, crossing, edge_geometry, unit
 
-# The damping of gravity waves, as a share of an upwind scheme's. Near the cube's edges, and with
-# WENO, it has its full strength.
-WEAK_DAMPING = 0.25
 # The corrected weights of a face's two ends must not overlap.
 SMALLEST_FACE = 10
 
@@ -58,8 +55,7 @@ class Points:
         common = rest[len(self.equation.scales) - 1 :]
         level = centred(first)
         near = across.edge_is_near_fold + along.cell_is_near_fold > 0
-        strength = 1.0 if self.weno else jnp.where(near, 1.0, WEAK_DAMPING)
-        arguments = through, first, common[:3], common[3], edge_geometry(across, along), strength
+        arguments = through, first, common[:3], common[3], edge_geometry(across, along), near
         fluxes, damping = water_fluxes(*arguments, roe=self.equation.flux == "roe", weno=self.weno)
         tracers = [
             scalar_flux(through, ratio, self.weno) - damping * beside(ratio) for ratio in common[4:]
