@@ -24,7 +24,7 @@ def smoothed(field: Function, resolution: int, width: float) -> Slice:
 
 
 def balanced(
-    wind: Function, mean_height: float, resolution: int, planet: Planet
+    wind: Function, mean_height: float, resolution: int, planet: Planet, degree: int
 ) -> tuple[Function, Function]:
     """The wind without its divergence, and the height that keeps the divergence from growing.
 
@@ -40,4 +40,4 @@ def balanced(
     head = harmonics.invert_laplacian(harmonics.curl(harmonics.analyse(absolute * velocity)))
     height = (harmonics.synthesise(head) - 0.5 * (velocity**2).sum(axis=0)) / planet.gravity
     height += mean_height - (height * harmonics.weights).sum() / (4 * np.pi)
-    return interpolate_vector(grid, velocity), grid.interpolate(height)
+    return interpolate_vector(grid, velocity, degree), grid.interpolate(height, degree)

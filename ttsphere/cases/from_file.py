@@ -42,6 +42,9 @@ _LEVEL_OVER_MOUNTAINS = 200.0
 _AVERAGING_WIDTHS = (1, 1.5, 2, 3, 4)
 # The shallowest edge must keep this share of the shallowest cell's depth.
 _EDGE_MARGIN = 0.25
+_SPLINES = {3: "bicubic", 5: "biquintic"}
+# Ground that averaging over a cell changes by less than this share of its relief is smooth.
+_SMOOTH_GROUND = 0.02
 
 
 class Loaded(NamedTuple):
@@ -105,7 +108,7 @@ def load(
                 else earlier_run.bed_and_tracers(source, picks[2], planet, start.notes)
             )
             problem = start.shallow_water(picks[2], wind, balance, orography or ground, flux)
-            ratios = {name: _spline(start.smoothed(data)) for name, data in carried.items()}
+            ratios = {name: start.spline(start.smoothed(data)) for name, data in carried.items()}
     if unknown := sorted(set(select or ()) - set(other_axes(picks))):
         raise InputError(
             f"--select has no axis {unknown[0]}; those besides level and time are: "
@@ -118,7 +121,7 @@ def load(
     resolution = picks[0].variable.layout.resolution
     start.notes.append(
         f"the data are on a {picks[0].variable.layout.description}, about C{resolution}, "
-        f"and are sampled by bicubic splines at the cell centres of C{grid.n}"
+        f"and are sampled by {_SPLINES[start.degree]} splines at the cell centres of C{grid.n}"
     )
     if smooth:
         start.notes.append(
@@ -149,10 +152,19 @@ class _Start:
                         f"warning: {pick.variable.name} records no {kind}; it is used as it is"
                     )
 
+    @property
+    def degree(self) -> int:
+        return 3 if self.grid.order == 2 else 5
+
+    def spline(self, data: Slice, vector: bool = False) -> Function:
+        if vector:
+            return interpolate_vector(data.grid, data.values, self.degree)
+        return data.grid.interpolate(data.values, self.degree)
+
     def smoothed(self, data: Slice, vector: bool = False) -> Slice:
         if not self.width:
             return data
-        field = interpolate_vector(data.grid, data.values) if vector else _spline(data)
+        field = self.spline(data, vector)
         return adjustment.smoothed(field, data.grid.resolution, self.width)
 
     def shallow_water(
@@ -167,13 +179,13 @@ class _Start:
         self.notes += doubt_about_height(pick.variable.name, heights.mean, pick.pressure)
         self.notes.append(f"free surface: {pick}, with a mean of {heights.mean:.1f} m")
         wind, surface = (
-            interpolate_vector(winds.grid, winds.values),
-            _spline(self.smoothed(heights)),
+            self.spline(winds, vector=True),
+            self.spline(self.smoothed(heights)),
         )
         if balance:
             given = surface(self.check.points)
             wind, surface = adjustment.balanced(
-                wind, heights.mean, winds.grid.resolution, self.planet
+                wind, heights.mean, winds.grid.resolution, self.planet, self.degree
             )
             change = np.sqrt(self._mean((surface(self.check.points) - given) ** 2))
             self.notes.append(
@@ -184,7 +196,7 @@ class _Start:
             self.notes.append("not balanced, so expect gravity waves; --balance removes most")
         bed: Function | None = None
         if isinstance(ground, Slice):
-            bed = _spline(self.smoothed(ground))
+            bed = self.spline(self.smoothed(ground))
             self.notes.append("bed: the earlier run's own, its height less its depth")
         elif ground:
             bed = self._bed(ground, surface)
@@ -209,9 +221,11 @@ class _Start:
                     f"but the winds are at {carrier.label(kind)}"
                 )
         data = self.smoothed(pick.read())
-        scalar, wind = _spline(data), interpolate_vector(winds.grid, winds.values)
+        scalar, wind = self.spline(data), self.spline(winds, vector=True)
         if balance:
-            wind, _ = adjustment.balanced(wind, 0.0, winds.grid.resolution, self.planet)
+            wind, _ = adjustment.balanced(
+                wind, 0.0, winds.grid.resolution, self.planet, self.degree
+            )
             self.notes.append("balanced: the wind's divergence is removed")
         else:
             self.notes.append("the tracer piles up where the winds converge; --balance prevents it")
@@ -231,6 +245,12 @@ class _Start:
         land = self.smoothed(land)
         # Linear interpolation, because a cubic rings at coasts and cliffs.
         between = land.grid.interpolate(np.maximum(land.values, 0), degree=1)
+        if self.grid.order > 2:  # averaging is of second order, and only rough ground needs it
+            sampled, points = self.spline(land), self.check.points
+            averaged = cell_average(between, self.grid, land.grid.resolution)(points)
+            if abs(sampled(points) - averaged).max() <= _SMOOTH_GROUND * np.ptp(averaged):
+                self.notes.append(f"bed: {pick} of {source.name}, raised to sea level where lower")
+                return sampled
         for cells in _AVERAGING_WIDTHS:
             bed = cell_average(between, self.grid, land.grid.resolution, cells)
             if not self._edges_run_dry(surface, bed):
@@ -280,10 +300,6 @@ class _Start:
 
     def _mean(self, values: np.ndarray) -> float:
         return float(np.average(values, weights=self.check.areas))
-
-
-def _spline(data: Slice) -> Function:
-    return data.grid.interpolate(data.values)
 
 
 def _split(text: str) -> tuple[str, str | None]:

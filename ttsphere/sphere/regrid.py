@@ -15,8 +15,8 @@ from ttsphere.sphere.grid import FRAMES, Grid, east_north, to_lon_lat
 
 Function = Callable[[np.ndarray], np.ndarray]
 
-# Rows added beyond the poles. A cubic spline forgets its end conditions by a
-# factor 0.27 a line, so this many leave no trace of them in float64.
+# Rows added beyond the poles. A spline forgets its end conditions by a factor 0.27 a line if cubic,
+# and 0.43 if quintic, so this many leave 1e-16 or 1e-10 of them.
 _OVERLAP = 28
 # How far, in cells, a cube's points may lie from straight gnomonic lines.
 _CROOKED = 0.02
@@ -205,9 +205,9 @@ class CubeGrid:
 SourceGrid = LatLonGrid | CubeGrid
 
 
-def interpolate_vector(grid: SourceGrid, components: np.ndarray) -> Function:
+def interpolate_vector(grid: SourceGrid, components: np.ndarray, degree: int = 3) -> Function:
     """A tangent vector (3, ...) from its Cartesian components, which are smooth at the poles."""
-    parts = [grid.interpolate(component) for component in components]
+    parts = [grid.interpolate(component, degree) for component in components]
 
     def at(points: np.ndarray) -> np.ndarray:
         vector = np.stack([part(points) for part in parts])
