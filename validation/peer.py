@@ -1,9 +1,9 @@
-"""Time to a given error on Williamson 5 and 6: dense, TT, and the spectral solver `dinosaur`.
+"""Time to a given error, on one core: both orders, both solvers, and the spectral `dinosaur`.
 
     pip install ".[bench]"
-    python validation/peer.py errors   # whole runs; the machine may be busy
-    python validation/peer.py times    # a few steps of each run; the machine must be quiet
-    python validation/peer.py          # both, then the table and the picture
+    taskset -c 0 python validation/peer.py errors   # whole runs; the machine may be busy
+    taskset -c 0 python validation/peer.py times    # a few steps of each; it must be quiet
+    python validation/peer.py report                # the table and the picture
 
 Results go to results/peer.json as they come, and what is there is not measured again. Add --again
 to measure afresh.
@@ -19,28 +19,67 @@ import references
 from speed_common import PAGE, RESULTS, load, markdown, publish, store
 
 import ttsphere
-from ttsphere.benchmarks import probe, tables
+from ttsphere.benchmarks import tables, timing
 from ttsphere.plots.style import COLOURS, new_figure, styled
 from ttsphere.simulation.plan import make_plan
 
 FILE = RESULTS / "peer.json"
-DAYS = {"williamson5": 5, "williamson6": 1}
-SIZES = {"williamson5": (24, 48, 96), "williamson6": (24, 48, 96, 192)}
+CASES = {"williamson5": "Williamson 5", "williamson6": "Williamson 6", "galewsky": "Galewsky"}
+DAYS = {"williamson5": 5, "williamson6": 1, "galewsky": 4}
+# Sizes, by the solver and its order.
+SIZES = {
+    "williamson5": {
+        "dense2": (24, 48, 80),
+        "tt2": (24, 48),
+        "dense5": (12, 16, 24, 26, 32, 48),
+        "tt5": (16, 26),
+    },
+    "williamson6": {
+        "dense2": (24, 48, 96, 168),
+        "tt2": (24, 48, 96),
+        "dense5": (12, 16, 20, 25, 32, 48),
+        "tt5": (16, 25, 48),
+    },
+    "galewsky": {
+        "dense2": (48, 96, 192),
+        "tt2": (48, 96),
+        "dense5": (32, 48, 64, 96),
+        "tt5": (32, 48),
+    },
+}
 # Its error depends on both the truncation and the time step, so it is given a choice of each.
 SPECTRAL = {
-    "williamson5": {21: (3600, 900, 450), 31: (450, 300), 42: (450, 300)},
-    "williamson6": {21: (1800, 900, 450, 225), 31: (300, 150), 42: (300,)},
+    "williamson5": {
+        21: (3600, 900, 450),
+        31: (450,),
+        34: (300,),
+        37: (360, 300),
+        42: (450, 360, 300),
+    },
+    "williamson6": {21: (1800, 900, 450, 225, 180), 23: (288, 240), 25: (300, 288), 31: (300, 150)},
+    "galewsky": {31: (900,), 42: (1200, 600), 63: (900, 450), 85: (600,)},
 }
-TARGETS = {"williamson5": (1e-3, 5e-4, 2e-4), "williamson6": (1e-3, 1e-4, 2e-5)}
-LABELS = {"dense": "Dense", "tt": "TT", "dinosaur": "dinosaur"}
+TARGETS = {
+    "williamson5": (1e-3, 2e-4),
+    "williamson6": (1e-3, 1e-4, 2e-5),
+    "galewsky": (3e-3, 1e-3, 3e-4),
+}
+LABELS = {
+    "dense5": "Dense, order 5",
+    "tt5": "TT, order 5",
+    "dense2": "Dense, order 2",
+    "tt2": "TT, order 2",
+    "dinosaur": "dinosaur",
+}
 # Steps between looks at the rank.
 STRETCH = 16
+TIMED_STEPS = 40
 
 
 def runs():
     for case in DAYS:
-        for solver in ("dense", "tt"):
-            yield from ((case, solver, n, None) for n in SIZES[case])
+        for solver, sizes in SIZES[case].items():
+            yield from ((case, solver, n, None) for n in sizes)
         for truncation, steps in SPECTRAL[case].items():
             yield from ((case, "dinosaur", truncation, dt) for dt in steps)
 
@@ -58,8 +97,10 @@ def whole_run(case, backend, size, dt):
         steps = 86400 * day // dt
         error = spectral(case, size).error(day, steps)
         return {"error": error if math.isfinite(error) else None, "steps": steps}
-    plan = make_plan("run", ttsphere.Config(case=case, n=size, days=day, backend=backend))
-    solver, steps = plan.solver(backend), plan.schedule.steps
+    backend, order = backend[:-1], backend[-1]
+    config = ttsphere.Config(case=case, n=size, days=day, backend=backend, order=order)
+    plan = make_plan("run", config)
+    solver, steps = plan.solver(), plan.schedule.steps
     state, ranks = solver.start(), Counter()
     for done in range(0, steps, STRETCH):
         state = solver.advance(state, count := min(STRETCH, steps - done))
@@ -78,11 +119,13 @@ def step_seconds(case, backend, size, rank=None):
         from peer_dinosaur import seconds_per_step
 
         return seconds_per_step(case, size)
-    return probe.time_one(ttsphere.Config(case=case), size, rank)[1]
+    config = timing.at_size(ttsphere.Config(case=case, order=backend[-1]), size, rank, steps=1)
+    solver = make_plan("run", config).solver()
+    return timing.time_steps(solver, solver.start(), TIMED_STEPS)[0]
 
 
 def run_seconds(case, backend, size, run):
-    if backend != "tt":
+    if not backend.startswith("tt"):
         return run["steps"] * step_seconds(case, backend, size)
     # The lowest and highest ranks are timed, and those between are interpolated.
     ranks, steps = zip(*run["steps_at_rank"], strict=True)
@@ -137,7 +180,7 @@ def cheapest(case, solver, target):
 
 def report():
     rows = [["Case", "Error at most", *LABELS.values()]]
-    titles = {case: f"Williamson {case[-1]}, day {day}" for case, day in DAYS.items()}
+    titles = {case: f"{CASES[case]}, day {day}" for case, day in DAYS.items()}
     for case, targets in TARGETS.items():
         for target in targets:
             rows.append(
@@ -145,23 +188,32 @@ def report():
             )
     publish("peer", markdown(rows))
     with styled():
-        figure = new_figure(11.5, 4.6, "Time to a given error")
-        for axes, case in zip(figure.subplots(1, 2), DAYS, strict=True):
+        figure = new_figure(15, 5, "Time to a given error")
+        for axes, case in zip(figure.subplots(1, len(DAYS)), DAYS, strict=True):
             for solver, label in LABELS.items():
-                best, colour = front(case, solver), COLOURS.get(solver, COLOURS["neutral"])
+                best, colour = front(case, solver), COLOURS.get(solver[:-1], COLOURS["neutral"])
                 if not best:
                     raise SystemExit(f"{solver} has no timed run of {case}; run every stage first")
                 points = [(run["seconds"], run["error"]) for run in best]
-                axes.loglog(*zip(*points, strict=True), "o-", color=colour, label=label)
+                axes.loglog(
+                    *zip(*points, strict=True),
+                    "s:" if solver.endswith("2") else "o-",
+                    color=colour,
+                    label=label,
+                )
                 for run, point in zip(best, points, strict=True):
                     style = {"textcoords": "offset points", "size": 7.5, "color": colour}
-                    axes.annotate(name(run), point, (4, 3), **style)
+                    axes.annotate(name(run).split(",")[0], point, (4, 3), **style)
             doubt = 3 * references.height_uncertainty(case, DAYS[case])
             axes.margins(x=0.15)
             low, high = axes.get_ylim()
             if doubt > low:
                 axes.axhspan(low, doubt, color="#eeeeee", label="too near the reference's error")
-            axes.set(title=titles[case], xlabel="seconds of stepping", ylabel="height error, l2")
+            axes.set(
+                title=titles[case],
+                xlabel="seconds of stepping, one core",
+                ylabel="height error, l2",
+            )
             axes.set_ylim(low, high)
             axes.grid()
             axes.legend(loc="upper right")

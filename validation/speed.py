@@ -171,16 +171,19 @@ def devices_row(size):
         )
 
 
-def start_row(size):
-    def bare():
-        began = time.perf_counter()
-        subprocess.run([sys.executable, "-c", "import jax"], check=True)
-        return time.perf_counter() - began
+def bare_import():
+    began = time.perf_counter()
+    subprocess.run([sys.executable, "-c", "import jax"], check=True)
+    return time.perf_counter() - began
 
+
+def start_row(size):
     with tempfile.TemporaryDirectory() as out:
         run = partial(finish, "run --n 48 --steps 1 --overwrite --out", out)
         run()
-        ours, theirs = map(min, zip(*((run().seconds, bare()) for _ in range(2)), strict=True))
+        ours, theirs = map(
+            min, zip(*((run().seconds, bare_import()) for _ in range(2)), strict=True)
+        )
     details = f"{duration(ours)} against {duration(theirs)}"
     yield ratio("A second `run --n 48 --steps 1` over `import jax`", ours / theirs, details)
 
