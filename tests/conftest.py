@@ -17,8 +17,9 @@ from ttsphere.fv_reference.solver import DenseSolver
 from ttsphere.parallel.mesh import make_mesh
 from ttsphere.scheme.problem import Discretisation, step_share
 from ttsphere.sphere.grid import Grid
-from ttsphere.tt_solver.policy import RankPolicy, default_tolerance
+from ttsphere.tt_solver.policy import RankPolicy
 from ttsphere.tt_solver.solver import TTSolver
+from ttsphere.tt_solver.tolerance import default_tolerance
 
 # The tests' programs are small, so compiling them takes longer than running them.
 os.environ["XLA_FLAGS"] = " ".join(

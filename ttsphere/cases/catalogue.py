@@ -5,7 +5,16 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-from ttsphere.cases import deformation, diffusion, galewsky, lake, lauter, solid_body, williamson
+from ttsphere.cases import (
+    deformation,
+    diffusion,
+    galewsky,
+    lake,
+    lauter,
+    solid_body,
+    vortex,
+    williamson,
+)
 from ttsphere.cases.common import EARTH, Flux, Settings, as_planet
 from ttsphere.equations.base import Planet
 from ttsphere.errors import InputError
@@ -18,6 +27,8 @@ class Case:
     default_days: float
     make: Callable[[Settings], Problem] = field(repr=False)
     tilted: bool = False  # whether alpha has any effect
+    # Options whose defaults are not the usual ones.
+    defaults: Mapping[str, float] = field(default_factory=dict, compare=False)
 
 
 CASES = {
@@ -57,6 +68,12 @@ CASES = {
         lauter.unsteady_rotation,
         tilted=True,
     ),
+    "vortex": Case(
+        "Shallow water: a vortex four cells in radius crosses a cube corner (1.8 days at C48)",
+        1.837,
+        vortex.travelling_vortex,
+        defaults={"order": 5, "rotation": vortex.ROTATION},
+    ),
     "lake-at-rest": Case("Shallow water: still water over a mountain", 1, lake.over_cone),
     "lake-at-rest-rough": Case(
         "Shallow water: still water over rough ground", 1, lake.over_rough_ground
@@ -70,12 +87,20 @@ def build(
     alpha: float = 45.0,
     planet: Planet | Mapping[str, float] = EARTH,
     flux: Flux = "roe",
+    vortex_radius: float | None = None,
 ) -> Problem:
-    """The case called `name`. `alpha` is the tilt of its flow in degrees, where it has one."""
+    """The case called `name`. `alpha` is the tilt of its flow in degrees, where it has one.
+
+    `vortex_radius` is in km, and by default four cells of C48. Unless it is given a planet, the
+    vortex has one that turns in 12 days.
+    """
     if name not in CASES:
         close = difflib.get_close_matches(str(name).lower(), CASES, n=3)
         advice = f"did you mean {' or '.join(close)}?" if close else f"use {', '.join(CASES)}"
         raise InputError(f"there is no case {name!r}: {advice}")
     if not math.isfinite(alpha):
         raise InputError(f"alpha is {alpha}: give the tilt in degrees, such as 45")
-    return CASES[name].make(Settings(alpha, as_planet(planet), flux))
+    case, radius = CASES[name], vortex_radius and 1000 * vortex_radius
+    if planet is EARTH:
+        planet = Planet(rotation=case.defaults.get("rotation", EARTH.rotation))
+    return case.make(Settings(alpha, as_planet(planet), flux, radius))

@@ -33,6 +33,7 @@ class Settings:
     alpha: float  # degrees
     planet: Planet
     flux: Flux
+    feature_radius: float | None = None  # m
 
     def __post_init__(self) -> None:
         if self.flux not in get_args(Flux):

@@ -121,6 +121,9 @@ class Config(BaseModel):
         None, "NAME", "A built-in case: see `ttsphere cases`. Default: one day of williamson6."
     )
     alpha: float = option(45.0, "DEG", "Tilt of the flow, where the case has one.")
+    vortex_radius: float | None = option(
+        None, "KM", "Of the case `vortex`. Default: four cells.", gt=0
+    )
     init: UserPath | None = option(None, "FILE", "Start from this file's winds and height.")
     level: float | None = option(None, "HPA", "The file's pressure level.", gt=0)
     time: Annotated[str, BeforeValidator(str)] | None = option(
@@ -149,7 +152,7 @@ class Config(BaseModel):
         None, "SECONDS", "Time step. Default: a stable one that lands on the output times.", gt=0
     )
     order: Annotated[Literal[2, 5], BeforeValidator(_digits)] = option(
-        2, "2|5", "The scheme's order on the sphere."
+        2, "2|5", "The scheme's order on the sphere; for `vortex`, 5 unless it is given."
     )
     reconstruction: Annotated[Literal["plr", "upwind3", "upwind5", "weno5"], AnyCase] = option(
         "plr",

@@ -35,6 +35,10 @@ class Reading:
         """For options that had to be handed on before it was known whether they matter."""
         self._used.update(names)
 
+    def peek(self, name: str) -> Any:
+        """The value that the run takes so far. This does not count as a use."""
+        return self._resolved.get(name, getattr(self.asked, name))
+
     def settle(self, name: str, value: Any) -> Any:
         """Record the value that the run takes for this option."""
         if value != getattr(self.asked, name) == getattr(DEFAULTS, name):

@@ -4,6 +4,7 @@ A window is six cells, with the edge in its middle. `through` is what crosses a 
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import jax.numpy as jnp
 
@@ -59,40 +60,45 @@ def scalar_flux(through: Values, cells: Values, weno: bool) -> Value:
     return central + flow * (weno5(upwind) - centred(cells))
 
 
+class Water(NamedTuple):
+    """A window of shallow water."""
+
+    surface: Values
+    momentum: Sequence[Values]
+    wave: Values  # the speed of gravity waves
+    through: Values
+    swept: Values  # `through` over the depth
+
+
 def water_fluxes(
-    through: Values,
-    surface: Values,
-    wind: Sequence[Values],
-    wave: Values,
-    edge: Edge,
-    near_fold: Value,
-    *,
-    roe: bool,
-    weno: bool,
+    cells: Water, edge: Edge, near_fold: Value, *, roe: bool, weno: bool
 ) -> tuple[Values, Value]:
     """The fluxes of mass and momentum, without pressure, and the part of the first that is damping.
 
-    `wave` is the speed of gravity waves. Roe's damping leaves shear to the flow's own speed.
+    Roe's damping leaves shear to the flow's own speed.
     """
     strength = 1.0 if weno else jnp.where(near_fold, 1.0, WEAK_DAMPING)
-    terms = weighted(through)
-    flow = sum(terms[1:], terms[0])
-    central, mean, shear = zip(
-        *((carried(terms, part), beside(part), half_jump(part, weno)) for part in wind), strict=True
-    )
-    rise, speed = edge.length * half_jump(surface, weno), beside(wave)
-    u, depth = dot(mean, edge.normal), speed * speed
+    speed, rise, terms = beside(cells.wave), half_jump(cells.surface, weno), weighted(cells.swept)
+    per_depth = 1 / (speed * speed)
+    wind = [beside(part) * per_depth for part in cells.momentum]
+    # The depth times the jump in the wind. Taken from the wind itself, it damps a vortex more.
+    shear = [half_jump(cells.momentum[c], weno) - wind[c] * rise for c in range(3)]
+    u = dot(wind, edge.normal)
     if roe:
-        squeeze = edge.length * dot(shear, edge.normal)
-        mass = strength * speed * (rise + u * squeeze)
+        squeeze = dot(shear, edge.normal)
+        mass = strength * speed * (rise + u * squeeze * per_depth)
         fastest = jnp.where(strength * speed > abs(u), strength * speed, abs(u))
-        slowest = abs(u) + jnp.where(near_fold, STILL_DAMPING, 0.0) * speed
-        normal = (fastest - slowest) * depth * squeeze + fastest * u * rise
-        drag = slowest * depth * edge.length
+        drag = abs(u) + jnp.where(near_fold, STILL_DAMPING, 0.0) * speed
+        normal = (fastest - drag) * squeeze + fastest * u * rise
     else:
-        fastest = abs(u) + strength * speed
-        mass, normal, drag = fastest * rise, 0.0, fastest * depth * edge.length
+        drag = abs(u) + strength * speed
+        mass, normal = drag * rise, 0.0
+    mass, drag, normal = (edge.length * one for one in (mass, drag, normal))
     momentum = [
-        central[c] - mass * mean[c] - drag * shear[c] - normal * edge.normal[c] for c in range(3)
+        carried(terms, cells.momentum[c])
+        - mass * wind[c]
+        - drag * shear[c]
+        - normal * edge.normal[c]
+        for c in range(3)
     ]
-    return [flow - mass, *momentum], mass
+    return [centred(cells.through) - mass, *momentum], mass

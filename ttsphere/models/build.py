@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 from jax.sharding import Mesh
 
 from ttsphere import cases
-from ttsphere.cases import tracers
+from ttsphere.cases import tracers, vortex
+from ttsphere.cases.common import DAY
 from ttsphere.config.reading import Reading
 from ttsphere.equations.diffusion import Diffusion
 from ttsphere.equations.forced import Tendency
@@ -49,7 +50,10 @@ def build_model(
             raise InputError("a tendency can be added only on the sphere")
         tuned, notes = _kernels(options, mesh, None)
         return planar_model(options, tuned), notes
-    grid = Grid(options.n, options.tiles_per_edge, options.asked.order)
+    case = cases.CASES.get(options.case or "")
+    for name, value in case.defaults.items() if case else ():
+        options.default_to(name, value)
+    grid = Grid(options.n, options.tiles_per_edge, options.peek("order"))
     start = _start(options, grid) if problem is None else _own_start(options, problem)
     problem = start.problem
     options.use("radius")
@@ -89,7 +93,8 @@ def build_model(
 
 def _reconstruction(options: Reading, grid: Grid) -> Reconstruction:
     slopes: Any = "none" if options.asked.limiter == "positive" else options.limiter
-    if options.order == 2:
+    options.use("order")
+    if grid.order == 2:
         return Reconstruction(options.reconstruction, slopes)
     if grid.n < SMALLEST_FACE or grid.tile_size < Points.depth:
         raise InputError(
@@ -123,14 +128,20 @@ def _positive(options: Reading, problem: Problem) -> bool:
 
 def _start(options: Reading, grid: Grid) -> Start:
     # Which of these two matter depends on the equation, which is not known yet.
-    planet, flux = options.asked.planet, options.asked.flux
+    planet = replace(options.asked.planet, rotation=options.peek("rotation"))
+    flux = options.asked.flux
     if options.init is None:
         name = options.settle("case", options.case or DEMONSTRATION)
-        problem = cases.build(name, alpha=options.asked.alpha, planet=planet, flux=flux)
+        radius = None
+        if name == "vortex":
+            usual = vortex.default_radius(planet.radius, grid.n) / 1000
+            radius = options.settle("vortex_radius", options.vortex_radius or usual)
+        tilt = options.asked.alpha
+        problem = cases.build(name, alpha=tilt, planet=planet, flux=flux, vortex_radius=radius)
         if cases.CASES[name].tilted:
             options.use("alpha")
         days = cases.CASES[name].default_days if options.case else SHORT_RUN_DAYS
-        return Start(problem, name, days)
+        return Start(problem, name, problem.focus.seconds / DAY if problem.focus else days)
     from ttsphere.cases import from_file
 
     problem, notes, date, units = from_file.load(

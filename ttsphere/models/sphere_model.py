@@ -30,7 +30,8 @@ from ttsphere.sphere.grid import FACES, Grid
 from ttsphere.tt_solver import diffusion
 from ttsphere.tt_solver import solver as compressed
 from ttsphere.tt_solver.long_steps import step_factor
-from ttsphere.tt_solver.policy import SMALLEST_DEFAULT, RankPolicy, default_tolerance
+from ttsphere.tt_solver.policy import RankPolicy
+from ttsphere.tt_solver.tolerance import SMALLEST_DEFAULT, default_tolerance
 
 
 @dataclass(frozen=True, eq=False)
@@ -194,7 +195,20 @@ class SphereModel:
         if isinstance(self.problem.equation, Diffusion):
             integrals["supplied"] = heat_supplied(snapshot, seconds)
         gross_mass = gross.pop("mass")
-        return Measurement(masses | integrals, gross_mass, norms.result(), dict(gross))
+        found = norms.result()
+        found = found and found | self._peak_error(snapshot, seconds)
+        return Measurement(masses | integrals, gross_mass, found, dict(gross))
+
+    def _peak_error(self, snapshot: Snapshot, seconds: float) -> dict[str, float]:
+        """Over every cell near a feature that norms over the sphere would hide."""
+        focus, exact = self.problem.focus, self.problem.exact
+        if not (focus and exact):
+            return {}
+        misses = (
+            abs(snapshot.sample(*cells)[0] - exact(self.grid.points(*cells), seconds)).max()
+            for cells in focus.cells(self.grid, seconds)
+        )
+        return {"peak": float(max(misses)) / focus.depth}
 
     def difference(self, tt: Snapshot, dense: Snapshot) -> float:
         apart = size = 0.0

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from ttsphere.equations.advection import Advection
 from ttsphere.equations.base import Cell, Value, Values, cross, dot
 from ttsphere.equations.named import Moving
-from ttsphere.equations.point_fluxes import beside, centred, scalar_flux, water_fluxes
+from ttsphere.equations.point_fluxes import Water, beside, centred, scalar_flux, water_fluxes
 from ttsphere.equations.runge_kutta import RK4
 from ttsphere.scheme.metric import Axis, Point, crossing, edge_geometry, unit
 
@@ -29,19 +29,21 @@ class Points:
     depth = 8  # the six fluxes nearest a side, which `rim` needs, read this far into the tile
 
     def common(self, fields: Values) -> Values:
-        """For shallow water: the wind, the speed of gravity waves, and the mixing ratios."""
+        """For shallow water: the speed of gravity waves, and the mixing ratios."""
         if isinstance(self.equation, Advection):
             return []
         depth, carrier = self.equation.content(fields), fields[self.equation.carrier]
-        wind = [momentum * (1 / depth) for momentum in fields[1:4]]
         ratios = [fields[v] / carrier for v in self.equation.conserved[1:]]
-        return self.fence([*wind, jnp.sqrt(depth), *ratios])
+        return self.fence([jnp.sqrt(depth), *ratios])
 
     def directed(self, fields: Values, across: Point, along: Point, coefficients: Values) -> Values:
-        """What flows through the cell's centre: water, or for advection, air."""
+        """What flows through the cell's centre: air, or water and that over its depth."""
         normal, equation = crossing(across, along), self.equation
-        if not (isinstance(equation, Advection) and equation.stream):
-            return self.fence([dot(fields[1:4], normal)])
+        if not isinstance(equation, Advection):
+            through = dot(fields[1:4], normal)
+            return self.fence([through, through * (1 / equation.content(fields))])
+        if not equation.stream:
+            return [dot(fields[1:4], normal)]
         stream, up = equation.stream, unit(across.cell_vector, along.cell_vector)
         _, rise = jax.jvp(lambda at: stream.value(at, coefficients), (up,), (cross(normal, up),))
         return [rise * (1 / equation.speed)]
@@ -49,18 +51,18 @@ class Points:
     def at_edge(
         self, window: Sequence[Values], across: Axis, along: Axis, coefficients: Values
     ) -> Values:
-        first, *rest, through = zip(*window, strict=True)
+        first, *rest = zip(*window, strict=True)
         if isinstance(self.equation, Advection):
-            return [scalar_flux(through, first, self.weno)]
-        common = rest[len(self.equation.scales) - 1 :]
-        level = centred(first)
-        near = across.edge_is_near_fold + along.cell_is_near_fold > 0
-        arguments = through, first, common[:3], common[3], edge_geometry(across, along), near
-        fluxes, damping = water_fluxes(*arguments, roe=self.equation.flux == "roe", weno=self.weno)
-        tracers = [
-            scalar_flux(through, ratio, self.weno) - damping * beside(ratio) for ratio in common[4:]
-        ]
-        return [*fluxes, *tracers, level]
+            return [scalar_flux(rest[-1], first, self.weno)]
+        wave, *ratios, through, swept = rest[len(self.equation.scales) - 1 :]
+        water, edge = Water(first, rest[:3], wave, through, swept), edge_geometry(across, along)
+        near, roe = (
+            across.edge_is_near_fold + along.cell_is_near_fold > 0,
+            self.equation.flux == "roe",
+        )
+        fluxes, damping = water_fluxes(water, edge, near, roe=roe, weno=self.weno)
+        tracers = [scalar_flux(through, one, self.weno) - damping * beside(one) for one in ratios]
+        return [*fluxes, *tracers, centred(first)]
 
     def rates(
         self, fields: Values, cell: Cell, axes: tuple[Axis, Axis], coefficients: Values, dt: Value

@@ -12,6 +12,7 @@ from ttsphere.equations.base import Equation
 from ttsphere.equations.reconstruction import Reconstruction
 from ttsphere.equations.shallow_water import ShallowWater
 from ttsphere.scheme.damping import Damping
+from ttsphere.scheme.focus import Focus
 from ttsphere.sphere.grid import FACES, Grid
 
 # From unit vectors (3, ...) to fields in SI units (fields, ...), in NumPy.
@@ -28,6 +29,7 @@ class Problem:
     equation: Equation
     initial: Fields  # every field of the equation, the fixed ones too
     exact: Callable[[np.ndarray, float], np.ndarray] | None = None  # field 0 at points and seconds
+    focus: Focus | None = None
 
     def survey(self, grid: Grid) -> np.ndarray:
         """The start on a grid no finer than SURVEY_SIZE, shaped (fields, face, row, column)."""
@@ -39,7 +41,9 @@ class Problem:
 
         `stretch` lengthens the limit that the shortest waves set, for a state that has none.
         """
-        fastest = float(np.max(self.equation.signal_speed(list(self.survey(grid)))))
+        near = self.focus.cells(grid, 0.0, SURVEY_SIZE) if self.focus else ()
+        looks = [self.survey(grid), *(self.initial(grid.points(*cells)) for cells in near)]
+        fastest = float(np.max([np.max(self.equation.signal_speed(list(one))) for one in looks]))
         planet = self.equation.planet
         step = stretch * COURANT[grid.order] * planet.radius * grid.spacing / np.sqrt(2) / fastest
         if isinstance(self.equation, ShallowWater) and planet.rotation:

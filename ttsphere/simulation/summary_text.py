@@ -46,8 +46,8 @@ def _rows(run: dict[str, Any]) -> dict[str, str]:
     errors, pace = run["errors"] or {}, run["seconds_per_step"]
     return {
         **{
-            f"{norm} error": f"{errors[norm]:.3e}" if errors else ""
-            for norm in ("l1", "l2", "linf")
+            f"{norm} error": f"{errors[norm]:.3e}" if norm in errors else ""
+            for norm in ("l1", "l2", "linf", "peak")
         },
         "mass drift": "" if run["mass_drift"] is None else f"{run['mass_drift']:.1e}",
         "mass change": f"{run['mass_change']:+.3e}" if "mass_change" in run else "",

@@ -3,12 +3,6 @@
 import math
 from dataclasses import dataclass
 
-import numpy as np
-
-from ttsphere.equations.advection import Advection
-from ttsphere.scheme.problem import SURVEY_SIZE, Discretisation, Problem
-from ttsphere.sphere.grid import Grid
-
 # The ranks that an adaptive run moves between. Each is compiled once.
 CAPACITIES = (
     8,
@@ -42,12 +36,6 @@ OVERSAMPLING = 2.0
 # Below this rank a step samples even a filled tile. That costs little, and lets a small grid
 # rehearse what a large one will do.
 LOWEST_WHOLE_RANK = 48
-# A start whose `roughness` is below this gets the tightest default tolerance.
-SMOOTH_START = 2.0
-# At fifth order the default tolerance falls as 1/N^5, and would be the second order's at this N.
-FIFTH_ORDER_FROM = 1.5
-# Tolerances below these chase the arithmetic's own noise.
-SMALLEST_DEFAULT = {"float64": 1e-12, "float32": 1e-5}
 
 
 def spare_modes(rank: int) -> int:
@@ -93,26 +81,3 @@ class RankPolicy:
         ranks = self.capacities(size)
         smaller = [r - spare_modes(r) - HEADROOM + 1 for r in ranks if r < rank]
         return max(smaller, default=0), rank - spare_modes(rank) if rank < ranks[-1] else rank
-
-
-def roughness(problem: Problem) -> float:
-    """The rms third derivative of the scaled start, in radians, as a fixed coarse grid sees it."""
-    grid, count = Grid(SURVEY_SIZE // 2), problem.equation.variables
-    scaled = (
-        problem.survey(grid)[:count] / np.array(problem.equation.scales)[:count, None, None, None]
-    )
-    squares = [np.sum(np.diff(scaled, 3, axis=axis) ** 2, axis=0).mean() for axis in (2, 3)]
-    return float(np.sqrt(sum(squares)) / grid.spacing**3)
-
-
-def default_tolerance(problem: Problem, discretisation: Discretisation) -> float:
-    """Follows the scheme's own error, which falls as 1/N^2 and grows with the start's roughness."""
-    if isinstance(problem.equation, Advection):
-        constant = 0.3
-    else:
-        constant = 0.03 * float(np.clip(roughness(problem) / SMOOTH_START, 1, 10))
-    if discretisation.grid.order == 5:
-        constant *= (FIFTH_ORDER_FROM / discretisation.grid.n) ** 3
-    elif discretisation.reconstruction.name != "plr":
-        constant /= 4
-    return max(constant / discretisation.grid.n**2, SMALLEST_DEFAULT[discretisation.precision])

@@ -1,0 +1,43 @@
+"""The travelling vortex, which is exact at any size."""
+
+import numpy as np
+import pytest
+
+import ttsphere
+from ttsphere.config.options import make_config
+from ttsphere.scheme.focus import NEAR
+from ttsphere.simulation.plan import make_plan
+from ttsphere.sphere.grid import Grid
+
+
+def plan_of(**options):
+    return make_plan("run", make_config({"case": "vortex", "backend": "dense"} | options))
+
+
+def test_it_crosses_the_corner_with_the_known_error(tmp_path):
+    summary = ttsphere.run(case="vortex", n=32, backend="dense", out=tmp_path).summary
+    assert 3e-3 < summary["errors"]["peak"] < 5.5e-3
+
+
+def test_its_defaults_follow_the_grid_and_yield_to_the_user():
+    small, large = plan_of(), plan_of(n=8192, no_fields=True)
+    assert small.record["order"] == 5 and not small.notes
+    assert small.record["days"] == pytest.approx(ttsphere.cases.CASES["vortex"].default_days, 1e-3)
+    assert large.record["vortex_radius"] == pytest.approx(4.887, abs=1e-3)
+    assert abs(large.schedule.steps - small.schedule.steps) <= 2  # the peak wind is seen
+    assert large.model.problem.focus.depth == pytest.approx(124.7, abs=0.1)
+    own = plan_of(order=2, rotation=1e-5, vortex_radius=500).record
+    assert (own["order"], own["rotation"], own["vortex_radius"]) == (2, 1e-5, 500)
+    assert "--vortex-radius has no effect" in plan_of(case="lauter", vortex_radius=9).notes[0]
+
+
+@pytest.mark.parametrize("km", [50, 300, 3000])
+def test_every_cell_near_it_is_measured(km):
+    focus, grid = ttsphere.cases.build("vortex", vortex_radius=km).focus, Grid(100)
+    for seconds in np.linspace(0, 40, 9) * focus.seconds + focus.seconds / 2:
+        cosines = np.tensordot(focus.centre(seconds), grid.all_points(), 1)
+        left = np.arccos(cosines.clip(-1, 1)) < NEAR * focus.radius
+        assert left.any()
+        for face, rows, columns in focus.cells(grid, seconds):
+            left[face][np.ix_(rows, columns)] = False
+        assert not left.any()

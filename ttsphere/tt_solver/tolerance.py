@@ -1,0 +1,65 @@
+"""The default tolerance, which follows the scheme's own error."""
+
+import numpy as np
+
+from ttsphere.equations.advection import Advection
+from ttsphere.equations.point_fluxes import half_jump
+from ttsphere.scheme.problem import SURVEY_SIZE, Discretisation, Problem
+from ttsphere.sphere.grid import FACES, Grid, spread
+
+# A start whose `roughness` is below this gets the tightest default tolerance.
+SMOOTH_START = 2.0
+# Tolerances below these chase the arithmetic's own noise.
+SMALLEST_DEFAULT = {"float64": 1e-12, "float32": 1e-5}
+# At fifth order, one rounding may discard this share of what the scheme damps.
+DAMPING_SHARE = 0.02
+# That damping is measured where this many rows and columns meet.
+MEASURED_LINES = 48
+
+
+def roughness(problem: Problem) -> float:
+    """The rms third derivative of the scaled start, in radians, as a fixed coarse grid sees it."""
+    grid, count = Grid(SURVEY_SIZE // 2), problem.equation.variables
+    scaled = (
+        problem.survey(grid)[:count] / np.array(problem.equation.scales)[:count, None, None, None]
+    )
+    squares = [np.sum(np.diff(scaled, 3, axis=axis) ** 2, axis=0).mean() for axis in (2, 3)]
+    return float(np.sqrt(sum(squares)) / grid.spacing**3)
+
+
+def damped(problem: Problem, grid: Grid) -> float:
+    """The rms over the sphere of the fifth-order damping of the scaled start, at a Courant number
+    of 1. A narrow feature that is no `focus` may be missed, which only makes this smaller.
+    """
+    count = problem.equation.variables
+    scales = np.array(problem.equation.scales[:count])[:, None, None, None]
+
+    def mean_square(face: int, rows: np.ndarray, columns: np.ndarray) -> float:
+        shifts, total = np.arange(-3, 4)[:, None, None], 0.0
+        for down, across in [(shifts, 0), (0, shifts)]:
+            points = grid.points_at(face, rows[:, None] + down, columns + across)
+            cells = list((problem.initial(points)[:count] / scales).swapaxes(0, 1))
+            change = half_jump(cells[1:], False) - half_jump(cells[:-1], False)
+            total += np.sum(change**2, axis=0).mean()
+        return total
+
+    lines = spread(MEASURED_LINES, grid.n)
+    squared = np.mean([mean_square(face, lines, lines) for face in range(FACES)])
+    for face, rows, columns in problem.focus.cells(grid, 0, SURVEY_SIZE) if problem.focus else ():
+        area = (np.ptp(rows) + 1) * (np.ptp(columns) + 1) / (FACES * grid.n**2)
+        squared = max(squared, area * mean_square(face, rows, columns))
+    return float(np.sqrt(squared))
+
+
+def default_tolerance(problem: Problem, discretisation: Discretisation) -> float:
+    """At second order the error falls as 1/N^2, and grows with the start's roughness."""
+    grid = discretisation.grid
+    if isinstance(problem.equation, Advection):
+        tol = 0.3 / grid.n**2
+    else:
+        tol = 0.03 * float(np.clip(roughness(problem) / SMOOTH_START, 1, 10)) / grid.n**2
+    if discretisation.reconstruction.name != "plr":
+        tol /= 4
+    if grid.order == 5:
+        tol = min(tol, DAMPING_SHARE * damped(problem, grid))
+    return max(tol, SMALLEST_DEFAULT[discretisation.precision])
