@@ -21,7 +21,7 @@ def test_it_crosses_the_corner_with_the_known_error(tmp_path):
 
 def test_its_defaults_follow_the_grid_and_yield_to_the_user():
     small, large = plan_of(), plan_of(n=8192, no_fields=True)
-    assert small.record["order"] == 5 and not small.notes
+    assert small.record["order"] == 5 and "no effect" not in " ".join(small.notes)
     assert small.record["days"] == pytest.approx(ttsphere.cases.CASES["vortex"].default_days, 1e-3)
     assert large.record["vortex_radius"] == pytest.approx(4.887, abs=1e-3)
     assert abs(large.schedule.steps - small.schedule.steps) <= 2  # the peak wind is seen

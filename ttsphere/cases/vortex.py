@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ttsphere.cases.common import NORTH, REVOLUTION, Settings, shallow_water, solid_body
-from ttsphere.equations.base import Values, cross
+from ttsphere.equations.base import Value, Values, cross
 from ttsphere.errors import InputError
 from ttsphere.scheme.focus import Focus
 from ttsphere.scheme.problem import Problem
@@ -37,7 +37,7 @@ def travelling_vortex(settings: Settings) -> Problem:
         lon, cos_lat = CORNER_LON + run_up - rotation * seconds, math.cos(CORNER_LAT)
         return np.array([cos_lat * math.cos(lon), cos_lat * math.sin(lon), math.sin(CORNER_LAT)])
 
-    def away(points: np.ndarray, seconds: float) -> np.ndarray:
+    def away(points: np.ndarray, seconds: float) -> Value:
         """One less the cosine of the angle from the centre, without losing its digits."""
         return sum((one - at) ** 2 for one, at in zip(points, centre(seconds), strict=True)) / 2
 
