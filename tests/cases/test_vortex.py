@@ -24,7 +24,7 @@ def test_its_defaults_follow_the_grid_and_yield_to_the_user():
     assert small.record["order"] == 5 and "no effect" not in " ".join(small.notes)
     assert small.record["days"] == pytest.approx(ttsphere.cases.CASES["vortex"].default_days, 1e-3)
     assert large.record["vortex_radius"] == pytest.approx(4.887, abs=1e-3)
-    assert abs(large.schedule.steps - small.schedule.steps) <= 2  # the peak wind is seen
+    assert 140 <= large.schedule.steps <= 145  # without its peak wind they would be 122
     assert large.model.problem.focus.depth == pytest.approx(124.7, abs=0.1)
     own = plan_of(order=2, rotation=1e-5, vortex_radius=500).record
     assert (own["order"], own["rotation"], own["vortex_radius"]) == (2, 1e-5, 500)

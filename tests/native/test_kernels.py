@@ -82,3 +82,18 @@ def test_cholesky_qr_copes_with_nearly_dependent_rows(smallest):
     basis = np.asarray(by_cholesky(jnp.asarray(vectors)))
     np.testing.assert_allclose(basis @ basis.T, np.eye(12), atol=1e-12)
     np.testing.assert_allclose(vectors @ basis.T @ basis, vectors, atol=1e-12)
+
+
+@pytest.mark.parametrize("transpose_b", [False, True])
+def test_rows_of_zeros_at_the_end_are_passed_over_and_change_nothing(transpose_b):
+    rng, padded = np.random.default_rng(0), NativeLinalg(1, padded=True)
+    a, b, c = rng.normal(size=(3, 4, 7, 7))
+    for number, (left, right) in enumerate([(7, 7), (3, 7), (7, 2), (0, 0)]):
+        a[number, left:] = b[number, right:] = 0
+    product = a @ (b.mT if transpose_b else b)
+    with jax.enable_x64(True):
+        for add in (None, c):
+            found = padded.matmul(a, b, transpose_b=transpose_b, add=add)
+            np.testing.assert_allclose(found, product if add is None else product + c, atol=1e-13)
+        rows = np.asarray(padded.orthonormalise(a))
+    np.testing.assert_allclose(rows @ rows.mT, np.eye(7) * a.any(axis=-1)[..., None], atol=1e-13)

@@ -13,7 +13,21 @@ from typing import Any
 import jax
 from llvmlite import binding, ir
 
-from ttsphere.native.builder import F64, I1, I32, I64, VOID, Array, Code, Int, Raw
+from ttsphere.native.builder import (
+    F64,
+    I1,
+    I8,
+    I32,
+    I64,
+    LANES,
+    MASK,
+    VECTOR,
+    VOID,
+    Array,
+    Code,
+    Int,
+    Raw,
+)
 from ttsphere.native.kernel import launch
 
 # Below this many operations, waking another thread takes longer than the work.
@@ -42,6 +56,8 @@ def fortran(code: Code, routine: str, *arguments: Any) -> None:
             return code.slot(code.ir.trunc(value.raw, I32)).raw
         if isinstance(value, Array):
             return value.raw
+        if isinstance(value, Int):
+            return code.slot(code.ir.trunc(value.raw, I32)).raw
         if isinstance(value, str):
             return code.slot(ir.IntType(8)(ord(value))).raw
         return code.slot(F64(value) if isinstance(value, float) else I32(value)).raw
@@ -66,11 +82,26 @@ def _copy(code: Code, target: Array, source: Array, count: int) -> None:
     code.call("llvm.memcpy.p0.p0.i64", VOID, target.raw, source.raw, I64(8 * count), I1(0))
 
 
+def rows_in_use(matrix: Array, rows: int, length: Int | int, stride: int | None = None) -> Int:
+    """How many rows are left without the zero ones at the end."""
+    code, builder = matrix.code, matrix.code.ir
+    used = code.slot(I64(0))
+    with code.loop(0, rows) as passed, code.when(used.get_int().equals(0)):
+        row, found = matrix + (rows - 1 - passed) * (stride or length), code.slot(MASK(None))
+        with code.loop(0, length, LANES) as cell:
+            vector = (row + cell).load(length - cell)
+            found.set(builder.or_(found.get(), builder.fcmp_unordered("!=", vector, VECTOR(None))))
+        with code.when(code.call(f"llvm.vector.reduce.or.v{LANES}i1", I1, found.get())):
+            used.set((rows - passed).raw)
+    return used.get_int()
+
+
 @dataclass(frozen=True)
 class NativeLinalg:
     """The operations of `tt.linalg.Linalg`, for float64 on the CPU."""
 
     threads: int
+    padded: bool = False  # whether matrices may end in rows of zeros, which then cost little
 
     def _launch(
         self, write: Any, inputs: list[jax.Array], shape: tuple, cost: int, **options: Any
@@ -88,20 +119,25 @@ class NativeLinalg:
         b_step = inner * columns if b.ndim > 2 else 0
 
         def write(code: Code, item: Int, _: Array, left: Array, right: Array, *out: Array) -> None:
-            fortran(
-                code,
-                "dgemm",
-                *("T" if transpose_b else "N", "N", columns, rows, inner, 1.0),
-                *(right + item * b_step, b.shape[-1], left + item * (rows * inner), inner),
-                *(float(add is not None), out[-1] + item * (rows * columns), columns),
-            )
+            left, right = left + item * (rows * inner), right + item * b_step
+            result = out[-1] + item * (rows * columns)
+            sizes: list[Any] = [columns, rows, inner]
+            if self.padded:
+                sizes[1] = rows_in_use(left, rows, inner)
+                sizes[0 if transpose_b else 2] = rows_in_use(right, *b.shape[-2:])
+            if self.padded and add is None:
+                with code.when(sizes[0] * sizes[1] < rows * columns):
+                    size = I64(8 * rows * columns)
+                    code.call("llvm.memset.p0.i64", VOID, result.raw, I8(0), size, I1(0))
+            operands = right, b.shape[-1], left, inner, float(add is not None), result, columns
+            fortran(code, "dgemm", "T" if transpose_b else "N", "N", *sizes, 1.0, *operands)
 
         return self._launch(
             write,
             [a, b] if add is None else [a, b, add],
             (*a.shape[:-1], columns),
             2 * rows * inner * columns,
-            key=transpose_b,
+            key=(transpose_b, self.padded),
             overwrite=None if add is None else {2: 0},
         )
 
@@ -111,11 +147,12 @@ class NativeLinalg:
 
         def write(code: Code, item: Int, scratch: Array, _: Array, out: Array) -> None:
             matrix = out + item * (count * length), length, scratch, scratch + count, room, 0
-            fortran(code, "dgeqrf", length, count, *matrix)
-            fortran(code, "dorgqr", length, count, count, *matrix)
+            used = rows_in_use(matrix[0], count, length) if self.padded else count
+            fortran(code, "dgeqrf", length, used, *matrix)
+            fortran(code, "dorgqr", length, used, used, *matrix)
 
         cost = 20 * count * count * length
-        options = {"key": None, "scratch": count + room, "overwrite": {0: 0}}
+        options = {"key": self.padded, "scratch": count + room, "overwrite": {0: 0}}
         return self._launch(write, [vectors], vectors.shape, cost, **options)
 
     def solve_positive(self, matrix: jax.Array, right: jax.Array) -> jax.Array:

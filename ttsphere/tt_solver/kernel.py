@@ -7,6 +7,7 @@ import jax
 
 from ttsphere.native.builder import LANES, VECTOR, Array, Code, Int
 from ttsphere.native.kernel import launch
+from ttsphere.native.linalg import rows_in_use
 from ttsphere.scheme.line_loops import LineLoops, Piece, Scratch, piece_length, side_pairs
 from ttsphere.scheme.stencil import Stencil
 
@@ -30,7 +31,7 @@ def _expand(
     code: Code,
     amounts: Sequence[Array],
     basis: Array,
-    rank: int,
+    rank: Int,
     outs: Sequence[Array],
     vectors: int,
 ) -> None:
@@ -59,13 +60,19 @@ class _Group:
         memory: Array,
     ) -> None:
         self.code, self.layout, self.halo = code, layout, layout.stencil.halo
-        self.lines, self.fields, self.rank = shape[3:]
+        self.lines, self.fields, self.room = shape[3:]
         self.coefficients, self.bases, self.strips = arrays
         self.ends = memory.shaped((self.fields, ENDS))
-        self.basis = (memory + self.fields * ENDS).shaped((self.rank, layout.stride))
+        self.basis = (memory + self.fields * ENDS).shaped((self.room, layout.stride))
 
     def load_basis(self, first: Int, count: Int, size: int) -> None:
         code, piece = self.code, self.layout.piece
+        # A tile of lower rank has modes of zeros at the end. Only this piece of them matters.
+        low, high = (
+            code.maximum(first - self.halo, 0),
+            code.minimum(first + count + self.halo, size),
+        )
+        self.rank = rows_in_use(self.bases + low, self.room, high - low, size)
         with code.loop(0, self.rank) as mode:
             with code.loop(0, piece, LANES) as cell:
                 self.basis[mode, cell].store(self.bases[mode, first + cell].load(count - cell))
@@ -132,8 +139,8 @@ def advance_fibres(
     *,
     threads: int,
 ) -> jax.Array:
-    """The fibres after the stage, shaped like `start`."""
-    tiles, _, _, fibres, size = start.shape
+    """The fibres after the stage, shaped like `start`. One picked past the tile is left zero."""
+    tiles, _, variables, fibres, size = start.shape
     halo, lines = stencil.halo, 2 * stencil.halo + 1
     layout = Scratch(stencil, piece_length(size, LONGEST_PIECE, BLOCK * LANES))
     work = tiles, 2, -(-size // layout.piece)
@@ -157,18 +164,25 @@ def advance_fibres(
 
         with code.loop(0, fibres) as fibre:
             index, window = picks[tile, 1 - axis, fibre].get_int(), loops.window
-            for train in trains:
-                train.expand(fibre, window, count)
-                train.add_halo(window, axis, index, first, count, size)
-                window = window + train.fields * layout.stride
-            loops.prepare(loops.window[halo], index, finished=True)
-            with code.loop(0, lines) as line, code.when(code.ir.not_(line.equals(halo))):
-                loops.prepare(loops.window[line], index + line - halo, finished=False)
-            with code.loop(0, 2) as side:
-                around = [loops.window[side + line] for line in range(lines - 1)]
-                loops.flux_between(around, index + side, loops.edges[side])
             old, new = (array[tile, axis].section(1, fibre) + first for array in (start, out))
-            loops.finish(loops.window[halo], index, loops.edges[0], loops.edges[1], old, new)
+            with (
+                code.when(index >= size),
+                code.loop(0, variables) as variable,
+                code.loop(0, count, LANES) as cell,
+            ):
+                new[variable, cell].store(VECTOR(None), count - cell)
+            with code.when(index < size):
+                for train in trains:
+                    train.expand(fibre, window, count)
+                    train.add_halo(window, axis, index, first, count, size)
+                    window = window + train.fields * layout.stride
+                loops.prepare(loops.window[halo], index, finished=True)
+                with code.loop(0, lines) as line, code.when(code.ir.not_(line.equals(halo))):
+                    loops.prepare(loops.window[line], index + line - halo, finished=False)
+                with code.loop(0, 2) as side:
+                    around = [loops.window[side + line] for line in range(lines - 1)]
+                    loops.flux_between(around, index + side, loops.edges[side])
+                loops.finish(loops.window[halo], index, loops.edges[0], loops.edges[1], old, new)
 
     (result,) = launch(
         write,
