@@ -9,12 +9,14 @@ from typing import TYPE_CHECKING, Any
 from ttsphere.errors import InputError, RunFailed
 
 if TYPE_CHECKING:
-    from ttsphere.api import Result, compare, resume, run
+    from ttsphere.api import Result, compare, converge, resume, run
     from ttsphere.compressibility import compress, load_trains
     from ttsphere.config.file import load_config
     from ttsphere.config.options import Config
     from ttsphere.equations.base import Planet
+    from ttsphere.experiments.spectra_and_means import diagnose
     from ttsphere.output.cores import load_cores
+    from ttsphere.plots.field_map import plot_field
     from ttsphere.plots.pictures import plot
     from ttsphere.simulation.runtime import setup
 
@@ -26,10 +28,13 @@ __all__ = [
     "RunFailed",
     "compare",
     "compress",
+    "converge",
+    "diagnose",
     "load_config",
     "load_cores",
     "load_trains",
     "plot",
+    "plot_field",
     "resume",
     "run",
     "setup",
@@ -41,10 +46,13 @@ _HOMES = {
     "Result": "api",
     "compare": "api",
     "compress": "compressibility",
+    "converge": "api",
+    "diagnose": "experiments.spectra_and_means",
     "load_config": "config.file",
     "load_cores": "output.cores",
     "load_trains": "compressibility",
     "plot": "plots.pictures",
+    "plot_field": "plots.field_map",
     "resume": "api",
     "run": "api",
     "setup": "simulation.runtime",

@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ttsphere.config.file import Source, load_config
+from ttsphere.config.options import DEFAULT_SIZES, read_sizes
 from ttsphere.equations.forced import Tendency
 from ttsphere.errors import InputError, RunFailed
 from ttsphere.faults import machine_faults
-from ttsphere.output.directory import stored_config
+from ttsphere.output.directory import read_manifest, stored_config
 from ttsphere.scheme.problem import Problem
 from ttsphere.simulation import launch
 from ttsphere.simulation.loop import Callback, Loop
@@ -44,18 +45,29 @@ class Result:
     def dense(self) -> "Result":
         return self._half("dense")
 
+    @property
+    def members(self) -> "list[Result]":
+        """Of an ensemble, those that have run."""
+        if "members" not in self.summary:
+            raise AttributeError("only the result of an ensemble has `members`")
+        runs = enumerate(self.summary["members"])
+        return [Result(self.directory / "members" / str(i), summary) for i, summary in runs]
+
     def _half(self, backend: str) -> "Result":
         if backend not in self.summary:
             raise AttributeError(f"only the result of a comparison has `{backend}`")
         return Result(self.directory / backend, self.summary[backend])
 
     def dataset(self) -> "xarray.Dataset":
-        """The fields on the cube if they were written, or else on the map. Read on demand."""
+        """The fields on the cube if they were written, or else on the map. Read on demand.
+
+        For an ensemble, their mean and spread.
+        """
         import xarray
 
         if "tt" in self.summary:
             raise InputError("a comparison has two datasets; use .tt.dataset() or .dense.dataset()")
-        for name in ("fields.nc", "fields.zarr", "latlon.nc"):
+        for name in ("ensemble.nc", "tt/ensemble.nc", "fields.nc", "fields.zarr", "latlon.nc"):
             if (self.directory / name).exists():
                 return xarray.open_dataset(self.directory / name)
         raise InputError(f"{self.directory} holds no fields; drop no_fields, or give latlon")
@@ -65,6 +77,8 @@ class Result:
         import numpy as np
         import xarray
 
+        if "members" in self.summary or "runs" in self.summary:
+            raise InputError(f"{self.directory} holds several runs, each with its own diagnostics")
         name = "comparison.csv" if "tt" in self.summary else "diagnostics.csv"
         table = np.genfromtxt(self.directory / name, dtype=None, delimiter=",", names=True, ndmin=1)
         return xarray.Dataset({key: ("days", table[key]) for key in table.dtype.names or ()})
@@ -115,15 +129,51 @@ def resume(
     progress: bool = True,
     **options: Any,
 ) -> Result:
-    """Continue a run or a comparison. `days` or `steps` is the new total.
+    """Continue a run, a comparison, an ensemble or `converge`.
 
-    `devices`, `device_type` and `checkpoint_every` may change too. A run that began from a
-    `problem`, or with a `tendency`, needs it again.
+    `days` or `steps` is the new total. `devices`, `device_type` and `checkpoint_every` may change
+    too. A run that began from a `problem`, or with a `tendency`, needs it again.
     """
-    config = stored_config(Path(directory), options)
+    directory, watchers = Path(directory), _listed(callbacks)
+    config = stored_config(directory, options)
     with ExitStack() as locks, _one_blas_thread():
-        arguments = config, problem, tendency, locks, progress, _listed(callbacks)
-        return _finish(launch.take_up(Path(directory), *arguments))
+        if read_manifest(directory)["study"]:
+            from ttsphere.experiments import convergence
+
+            return _whole(convergence.take_up(directory, options, problem, tendency, progress))
+        plan = launch.stored_plan(directory, config, problem, tendency)
+        if plan.members > 1:
+            from ttsphere.experiments import ensemble
+
+            return _whole(ensemble.take_up(plan, locks, progress, watchers))
+        return _finish(launch.take_up(plan, locks, progress, watchers))
+
+
+@machine_faults()
+def converge(
+    config: Source = None,
+    *,
+    n: str | Iterable[int] = DEFAULT_SIZES,
+    problem: Problem | None = None,
+    tendency: Tendency | None = None,
+    format: str = "png",
+    progress: bool = True,
+    **options: Any,
+) -> Result:
+    """Run one configuration at each size in `n`. The summary has `runs` and `orders`.
+
+    `format` is that of the picture. The other arguments are those of `run`.
+    """
+    from ttsphere.experiments import convergence
+
+    sizes = read_sizes(n)
+    settings = load_config(config, **options, n=sizes[-1])
+    with _one_blas_thread():
+        return _whole(convergence.begin(settings, sizes, problem, tendency, progress, format))
+
+
+def _whole(summary: dict[str, Any]) -> Result:
+    return Result(Path(summary["out"]), summary)
 
 
 def _start(
@@ -142,6 +192,10 @@ def _start(
     watchers = _listed(callbacks)
     plan = make_plan(command, load_config(config, **options), problem, tendency)
     with ExitStack() as locks, _one_blas_thread():
+        if plan.members > 1:
+            from ttsphere.experiments import ensemble
+
+            return _whole(ensemble.begin(plan, locks, progress, watchers))
         return _finish(launch.begin(plan, locks, progress, watchers))
 
 

@@ -59,6 +59,8 @@ def test_the_file_s_text_stays_text_in_every_output(cli, analysis):
     assert not {"script", "link", "i", "u"} & {tag for tag, _ in tags}
     assert markup.replace("\x1b", " ") in "".join(text)
     assert [a["src"][:14] for _, a in tags if "src" in a] == ["data:image/png"] * 2
+    figures = sorted(path.name for path in Path("out/figures").iterdir())
+    assert figures == ["1-b-x_maps.png", "1-b-x_ranks.png"]
     for table in ("compress", "series", "wavelengths"):
         with open(f"out/{table}.csv", encoding="utf-8") as file:
             assert {row["name"] for row in csv.DictReader(file)} == {f"'{name}"}

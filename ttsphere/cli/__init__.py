@@ -14,7 +14,19 @@ from ttsphere.faults import machine_faults
 from ttsphere.simulation.runtime import use_one_blas_thread
 from ttsphere.simulation.signals import Interrupted
 
-COMMANDS = ("run", "compare", "resume", "plot", "compress", "info", "cases", "bench", "estimate")
+COMMANDS = (
+    "run",
+    "compare",
+    "resume",
+    "converge",
+    "diagnose",
+    "plot",
+    "compress",
+    "info",
+    "cases",
+    "bench",
+    "estimate",
+)
 BAD_INPUT, RUN_FAILED, SIGNALLED = 2, 3, 128
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ttsphere.cli.report import json_option, print_json, print_note
+from ttsphere.cli.report import format_option, json_option, print_json, print_note
 from ttsphere.errors import InputError
 
 if TYPE_CHECKING:
@@ -36,7 +36,11 @@ class _SeveralTolerances(click.Command):
     "files", metavar="FILE...", nargs=-1, required=True, type=click.Path(path_type=Path)
 )
 @click.option(
-    "--var", multiple=True, metavar="NAME", help="A field; may be repeated. Default: all."
+    "--var",
+    multiple=True,
+    metavar="NAME",
+    help="A field, or one that the winds give: vorticity, divergence, streamfunction or "
+    "kinetic_energy. May be repeated. Default: all that are stored.",
 )
 @click.option("--tol", multiple=True, type=float, metavar="T ...", help="Default: 1e-2 1e-3 1e-4.")
 @click.option(
@@ -65,8 +69,9 @@ class _SeveralTolerances(click.Command):
     "--out",
     metavar="DIR",
     type=click.Path(path_type=Path),
-    help="Write report.html, compress.json and CSV tables here.",
+    help="Write report.html, compress.json, CSV tables and figures/ here.",
 )
+@format_option
 @click.option(
     "--save",
     metavar="[FILE.npz]",
@@ -87,6 +92,7 @@ def command(
     tol: tuple[float, ...],
     select: tuple[tuple[str, int], ...],
     out: Path | None,
+    format: str,
     save: str | None,
     export: Path | None,
     overwrite: bool,
@@ -116,8 +122,8 @@ def command(
         )
         saved, summary, lines = found.trains, found.to_dict(), [repr(found), ""]
         if out:
-            summary["files"] = [str(path) for path in found.write(out)]
-            lines.append(f"Wrote {out / study.PAGE_FILE}, with JSON and CSV beside it.")
+            summary["files"] = [str(path) for path in found.write(out, format)]
+            lines.append(f"Wrote {out / study.PAGE_FILE}, with JSON, CSV and figures beside it.")
         else:
             lines.append("Add --out DIR for a report with pictures, JSON and CSV.")
     if trains:

@@ -1,10 +1,11 @@
 """`ttsphere plot`"""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
-from ttsphere.cli.report import json_option, print_json, print_note
+from ttsphere.cli.report import format_option, json_option, print_json, print_note
 
 VIEWS = ("world", "globe", "cube")
 
@@ -30,6 +31,15 @@ VIEWS = ("world", "globe", "cube")
 )
 @click.option("--video", is_flag=True, help="Also film every output, as an MP4.")
 @click.option("--gif", is_flag=True, help="Film as a GIF instead.")
+@click.option("--means", is_flag=True, help="Map the time means of --mean-every.")
+@format_option
+@click.option(
+    "--centre-lon", "--center-lon", default=0.0, metavar="LON", help="The world map's middle."
+)
+@click.option("--limits", type=(float, float), metavar="LOW HIGH", help="Of the colour scale.")
+@click.option("--colours", "--colors", metavar="NAME", help="One of Matplotlib's colour maps.")
+@click.option("--coastlines", is_flag=True, help="Needs `pip install 'ttsphere[coastlines]'`.")
+@click.option("--edges/--no-edges", default=True, help="Whether to draw the cube's edges.")
 @json_option
 def command(
     directory: Path,
@@ -40,6 +50,7 @@ def command(
     video: bool,
     gif: bool,
     as_json: bool,
+    **options: Any,
 ) -> None:
     """Draw maps, curves and videos of a run or a comparison into DIR/plots."""
     from ttsphere.plots.pictures import plot
@@ -52,6 +63,7 @@ def command(
         centre=centre,
         video="gif" if gif else "mp4" if video else None,
         note=print_note,
+        **options,
     )
     if as_json:
         print_json({"files": [str(path) for path in files]})

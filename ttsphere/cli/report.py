@@ -10,6 +10,12 @@ from ttsphere.simulation.progress import labelled
 json_option = click.option(
     "--json", "as_json", is_flag=True, help="Print the summary as JSON, and nothing else."
 )
+format_option = click.option(
+    "--format",
+    type=click.Choice(("png", "pdf", "svg"), case_sensitive=False),
+    default="png",
+    help="Of the pictures. Default: png.",
+)
 
 
 def print_json(summary: Any) -> None:

@@ -8,17 +8,19 @@ from matplotlib.ticker import MaxNLocator, NullFormatter, StrMethodFormatter
 from ttsphere.compressibility.anomaly import needed_ranks
 from ttsphere.compressibility.field import Exhibits
 from ttsphere.compressibility.results import FieldResult, Ranks, Series
-from ttsphere.plots.style import COLOURS, new_figure
+from ttsphere.plots.style import new_figure, typeset
 from ttsphere.plots.views import FACE_NAMES
 
 _FLOOR = 1e-9  # of the largest singular value
+# Colours stand for faces, so tolerances are black, and differ in their marks and dashes.
+_MARKS, _DASHES = "os^vD", ("-", "--", "-.")
 
 
 def curves(field: FieldResult, exhibits: Exhibits) -> Figure:
     count = 2 + bool(field.scales) + len(field.series)
     columns = 2 if count == 4 else min(count, 3)
     rows = -(-count // columns)
-    figure = new_figure(11, 3.4 * rows, "")
+    figure = new_figure(11, 0.3 + 3.4 * rows, field.slice[:100])
     panels = iter(figure.add_subplot(rows, columns, place + 1) for place in range(count))
     labels = FACE_NAMES if field.regridding else [f"face {face + 1}" for face in range(6)]
 
@@ -55,7 +57,7 @@ def curves(field: FieldResult, exhibits: Exhibits) -> Figure:
 def maps(field: FieldResult, exhibits: Exhibits) -> Figure:
     titles = ["Anomaly", *(f"Truncation error at {result.tol:g}" for result in field.results)]
     rows = -(-len(titles) // 2)
-    figure = new_figure(11, 2.75 * rows, "")
+    figure = new_figure(11, 0.3 + 2.75 * rows, field.slice[:100])
     images = [exhibits.anomaly_map, *exhibits.error_maps]
     for place, (title, image) in enumerate(zip(titles, images, strict=True)):
         axes = figure.add_subplot(rows, 2, place + 1, title=title)
@@ -73,7 +75,7 @@ def maps(field: FieldResult, exhibits: Exhibits) -> Figure:
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_formatter(StrMethodFormatter("{x:.0f}°"))
         bar = figure.colorbar(shown, ax=axes, shrink=0.85, extend="both")
-        bar.set_label(field.units[:30], parse_math=False)
+        bar.set_label(typeset(field.units[:30]), parse_math=False)
     return figure
 
 
@@ -90,16 +92,16 @@ def _series(axes: Axes, series: Series, n: int) -> None:
 
 
 def _ranks_along(axes: Axes, places: list[float], found: list[list[Ranks]], n: int) -> None:
-    for column in zip(*found, strict=True):
+    for index, column in enumerate(zip(*found, strict=True)):
         largest = [max(result.ranks) for result in column]
-        axes.plot(places, largest, marker="o", markersize=3, label=f"tolerance {column[0].tol:g}")
+        style = f"k{_MARKS[index % len(_MARKS)]}{_DASHES[index % len(_DASHES)]}"
+        label = f"tolerance {column[0].tol:g}"
+        axes.plot(places, largest, style, markersize=4, linewidth=1.1, label=label)
     axes.set_ylabel("largest rank")
     _break_even(axes, n)
 
 
 def _break_even(axes: Axes, n: int) -> None:
-    axes.axhline(
-        n / 2, color=COLOURS["neutral"], linestyle=":", linewidth=1, label="no saving (N/2)"
-    )
+    axes.axhline(n / 2, color="#999999", linestyle=":", linewidth=1.4, label="no saving (N/2)")
     axes.set_ylim(bottom=0)
     axes.legend()

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 from threadpoolctl import threadpool_limits
 
-from ttsphere.compressibility import tables
+from ttsphere.cases.file_fields import Wish
+from ttsphere.compressibility import derived, tables
 from ttsphere.compressibility.archive import SavedTrains
 from ttsphere.compressibility.field import Exhibits, Options, analyse
 from ttsphere.compressibility.results import FieldResult
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 1
 TOLERANCES = (1e-2, 1e-3, 1e-4)
-JSON_FILE, PAGE_FILE = "compress.json", "report.html"
+JSON_FILE, PAGE_FILE, FIGURES = "compress.json", "report.html", "figures"
 FILES = (JSON_FILE, PAGE_FILE, *tables.CSV_FILES)
 
 Paths = str | PathLike[str] | Sequence[str | PathLike[str]]
@@ -56,13 +57,17 @@ class Study:
             "notes": self.notes,
         }
 
-    def write(self, directory: str | PathLike[str]) -> list[Path]:
-        """Writes the JSON, the CSV tables and the HTML report, replacing any earlier ones."""
-        from ttsphere.compressibility.page import render
+    def write(self, directory: str | PathLike[str], format: str = "png") -> list[Path]:
+        """Writes the JSON, the CSV tables and the HTML report, replacing any earlier ones.
 
+        The report's figures also go into figures/, in `format`: "png", "pdf" or "svg".
+        """
+        from ttsphere.compressibility import page
+
+        pictures, files = page.pictures(self.fields, self._exhibits, format)
         texts = {
             JSON_FILE: json.dumps(self.to_dict(), indent=1) + "\n",
-            PAGE_FILE: render(self.source, self.fields, self._exhibits, self.notes),
+            PAGE_FILE: page.render(self.source, self.fields, pictures, self.notes),
             **tables.as_csv(self.fields),
         }
         folder = Path(directory)
@@ -70,11 +75,14 @@ class Study:
             folder.mkdir(parents=True, exist_ok=True)
             for name, text in texts.items():
                 (folder / name).write_text(text, encoding="utf-8", newline="")
+            (folder / FIGURES).mkdir(exist_ok=True)
+            for name, content in files.items():
+                (folder / FIGURES / name).write_bytes(content)
         except OSError as error:
             raise InputError(
                 f"cannot write into {folder}: {error.strerror}; choose another folder"
             ) from error
-        return [folder / name for name in texts]
+        return [folder / name for name in texts] + [folder / FIGURES / name for name in files]
 
 
 @machine_faults()
@@ -101,6 +109,7 @@ def compress(
     tolerances = tuple(dict.fromkeys(map(float, tol if isinstance(tol, Iterable) else [tol])))
     options = Options(tolerances, n, level, time, select or {}, tiles_per_edge, slices)
     names = [var] if isinstance(var, str) else list(dict.fromkeys(var))
+    wish = Wish(level, time, select=select)
     notes: list[str] = []
 
     def remark(text: str) -> None:
@@ -110,7 +119,7 @@ def compress(
 
     # The matrices are small, and BLAS threads that wait for one another make them slower.
     with _open(data) as source, threadpool_limits(1):
-        variables = [source[name] for name in names or source.variables]
+        variables = [derived.find(source, name, wish) for name in names or source.variables]
         _check_axes(variables, options, remark)
         found, failures = [], []
         for variable in variables:

@@ -13,7 +13,7 @@ from ttsphere.errors import InputError
 FORMAT_VERSION = 1
 LARGEST_FILE = 100_000  # bytes
 NO_BREAK_SPACE = "\N{NO-BREAK SPACE}".encode()
-LISTS = ("tracers",)
+LISTS = ("tracers", "variables")
 NOTHING = ("", "~", "null")
 
 Source = Config | Mapping[str, Any] | str | os.PathLike[str] | None

@@ -24,6 +24,9 @@ LARGEST_N = 2**20
 LARGEST_MAP = 36000  # longitudes or latitudes
 MOST_DEVICES = 1536
 SMALLEST_TILE = 4
+DEFAULT_SIZES = "16,32,64"  # of `converge`
+EXTRA_VARIABLES = ("potential_vorticity", "divergence", "streamfunction", "kinetic_energy")
+USUAL_VARIABLES = ("height", "depth", "u", "v", "vorticity")
 
 # Keys may be grouped under these headings, or stand at the top level.
 SECTIONS = {
@@ -40,6 +43,8 @@ DISPLACES = {
     "init": ("case",),
     "rank": ("max_rank",),
     "max_rank": ("rank",),
+    "member": ("members",),
+    "members": ("member",),
 }
 
 
@@ -80,6 +85,23 @@ def _names(value: Any) -> list[str]:
     if len(set(names)) < len(names):
         raise ValueError("a name is given twice")
     return names
+
+
+def read_sizes(sizes: Any) -> list[int]:
+    """The grids of `converge`, coarsest first, from numbers or from text such as 16,32."""
+    items = [sizes] if isinstance(sizes, str) or not isinstance(sizes, Iterable) else sizes
+    words = re.findall(r"[^,\s]+", ",".join(map(str, items)))
+    if not all(map(str.isdecimal, words)) or len(set(map(int, words))) < max(len(words), 2):
+        raise InputError(f"--n is {sizes!r}: give two or more different sizes, such as 16,32,64")
+    return sorted(map(int, words))
+
+
+def _extras(value: Any) -> list[str]:
+    names = [name.replace("-", "_") for name in _names(value)]
+    for name in names:
+        if name not in (*EXTRA_VARIABLES, *USUAL_VARIABLES):
+            raise ValueError(suggestion(name, EXTRA_VARIABLES, f"use {', '.join(EXTRA_VARIABLES)}"))
+    return [name for name in names if name in EXTRA_VARIABLES]
 
 
 def _places(value: Any) -> dict[str, Any]:
@@ -141,6 +163,15 @@ class Config(BaseModel):
         None, "NAME,...", "Mixing ratios for shallow water to carry: constant, or advection cases."
     )
 
+    members: Count | None = option(
+        None, "M", "An ensemble of so many runs. Member 0 is unperturbed.", ge=2, le=1000
+    )
+    member: Count | None = option(None, "I", "Run that member of the ensemble alone.", ge=0)
+    perturb: float = option(
+        1.0, "M/S", "The rms of the members' smooth random winds.", ge=0, le=100
+    )
+    seed: Count = option(0, "S", "Of those winds.", ge=0)
+
     radius: float = option(Planet.radius, "M", "The planet's radius.", gt=0)
     gravity: float = option(Planet.gravity, "M/S2", "Its gravity.", gt=0)
     rotation: float = option(Planet.rotation, "RAD/S", "Its rate of rotation.")
@@ -201,8 +232,18 @@ class Config(BaseModel):
     output_every: float | None = option(
         None, "HOURS", "Model time between outputs. Default: 24.", gt=0, le=1e9
     )
+    mean_every: float | None = option(
+        None,
+        "HOURS",
+        "Write means.nc: the mean over every step of each such interval.",
+        gt=0,
+        le=1e9,
+    )
     checkpoint_every: Count | None = option(
         None, "STEPS", "Default: every five minutes of wall time, and at the end.", ge=1
+    )
+    variables: Annotated[tuple[str, ...], BeforeValidator(_extras)] | None = option(
+        None, "NAME,...", f"More fields in the output: {', '.join(EXTRA_VARIABLES)}."
     )
     no_fields: bool = option(False, None, "No fields.nc, and no diagnostics that cost N^2.")
     latlon: Annotated[str, BeforeValidator(_map_size)] | None = option(
@@ -213,7 +254,8 @@ class Config(BaseModel):
 
     @model_validator(mode="after")
     def _options_agree(self) -> Self:
-        for first, second in [("days", "steps"), ("case", "init"), ("rank", "max_rank")]:
+        rivals = [("days", "steps"), ("case", "init"), ("rank", "max_rank"), ("members", "member")]
+        for first, second in rivals:
             if getattr(self, first) is not None and getattr(self, second) is not None:
                 raise ValueError(f"give {flag(first)} or {flag(second)}, not both")
         for name in FILE_OPTIONS:

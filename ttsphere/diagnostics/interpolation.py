@@ -57,13 +57,25 @@ def evaluate(
 ) -> dict[str, np.ndarray]:
     """The output fields at longitudes and latitudes in degrees, which broadcast together.
 
-    Each is a polynomial in the nearest cells of the point's own face. The wind is interpolated as
-    a vector.
+    The wind is interpolated as a vector.
     """
     points = from_lon_lat(np.radians(lon), np.radians(lat))
-    shape, points = points.shape[1:], points.reshape(3, -1)
-    faces, rows, columns = grid.locate(points)
-    fields = {name: np.empty(len(faces)) for name in quantities.variables}
+    if not points.size:
+        return {name: np.empty(points.shape[1:]) for name in quantities.variables}
+    flat = points.reshape(3, -1)
+    named = quantities.named(interpolate(read, grid, quantities.with_derivatives, flat), flat)
+    return {name: values.reshape(points.shape[1:]) for name, values in named.items()}
+
+
+def interpolate(
+    read: Reader, grid: Grid, derive: Callable[[np.ndarray, Patch], np.ndarray], points: np.ndarray
+) -> np.ndarray:
+    """What `derive` makes of the fields, at unit vectors (3, ...): (values, ...).
+
+    Each is a polynomial in the nearest cells of the point's own face.
+    """
+    faces, rows, columns = grid.locate(points.reshape(3, -1))
+    order, found = np.argsort(faces, kind="stable"), []
     for face in np.unique(faces):
         (chosen,) = np.nonzero(faces == face)
         for batch in np.split(chosen, range(POINTS_AT_ONCE, len(chosen), POINTS_AT_ONCE)):
@@ -72,7 +84,7 @@ def evaluate(
             patch = Patch(grid, face, near_rows[:, :, None], near_columns[:, None, :])
             cells = read(face, *np.broadcast_arrays(patch.rows, patch.columns))
             weights = row_weights[:, :, None] * column_weights[:, None, :]
-            values = np.einsum("vprc,prc->vp", quantities.with_derivatives(cells, patch), weights)
-            for name, found in quantities.named(values, points[:, batch]).items():
-                fields[name][batch] = found
-    return {name: values.reshape(shape) for name, values in fields.items()}
+            found.append(np.einsum("vprc,prc->vp", derive(cells, patch), weights))
+    values = np.empty((len(found[0]), len(faces)))
+    values[:, order] = np.concatenate(found, axis=1)
+    return values.reshape(-1, *points.shape[1:])

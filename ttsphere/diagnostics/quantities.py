@@ -1,6 +1,6 @@
 """What is written and measured for each equation, from its fields in SI units."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,6 +11,14 @@ from ttsphere.equations.base import Equation, dot
 from ttsphere.equations.diffusion import Diffusion
 from ttsphere.equations.shallow_water import ShallowWater
 from ttsphere.sphere.grid import FRAMES, Grid
+
+# What `--variables` can add to the output of shallow water.
+EXTRAS = {
+    "potential_vorticity": {"units": "m-1 s-1", "long_name": "absolute vorticity over depth"},
+    "divergence": {"units": "s-1", "long_name": "divergence of the wind"},
+    "streamfunction": {"units": "m2 s-1", "long_name": "stream function of the wind"},
+    "kinetic_energy": {"units": "m2 s-2", "long_name": "kinetic energy of the wind, per unit mass"},
+}
 
 
 class Patch(NamedTuple):
@@ -55,8 +63,8 @@ class Scalar:
 
 @dataclass(frozen=True)
 class Flow:
-    """Shallow water. Its `values` are the surface, the depth, three velocities, vorticity, and
-    each tracer's mixing ratio.
+    """Shallow water. Its `values` are the surface, the depth, three velocities, vorticity, each
+    tracer's mixing ratio, and the divergence if that is among the `extras`.
     """
 
     radius: float
@@ -65,6 +73,10 @@ class Flow:
     has_bed: bool
     tracers: Sequence[str] = ()
     carrier: int = 0  # the field that tracers are stored multiplied by; they follow it, or momentum
+    extras: Sequence[str] = ()
+    stream: Callable[[np.ndarray], np.ndarray] | None = (
+        None  # of one state: see `spectra.for_state`
+    )
 
     @property
     def tracer_fields(self) -> dict[str, int]:
@@ -86,30 +98,49 @@ class Flow:
                 f"tracer_{name}": {"units": "1", "long_name": f"mixing ratio of {name}"}
                 for name in self.tracers
             },
+            **{name: EXTRAS[name] for name in self.extras},
         }
+
+    def depth(self, fields: np.ndarray) -> np.ndarray:
+        return fields[0] - fields[-1] if self.has_bed else fields[0]
+
+    def velocity(self, fields: np.ndarray, patch: Patch | None = None) -> np.ndarray:
+        return fields[1:4] / self.depth(fields)
 
     def with_derivatives(self, fields: np.ndarray, patch: Patch) -> np.ndarray:
         """Vorticity is right wherever the patch holds a cell's neighbours, or the face ends."""
-        depth = fields[0] - fields[-1] if self.has_bed else fields[0]
-        velocity = fields[1:4] / depth
+        depth, velocity = self.depth(fields), self.velocity(fields)
         ratios = [fields[index] / fields[self.carrier] for index in self.tracer_fields.values()]
         vorticity = _curl(velocity, patch) / self.radius
-        return np.stack([fields[0], depth, *velocity, vorticity, *ratios])
+        values = [fields[0], depth, *velocity, vorticity, *ratios]
+        if "divergence" in self.extras:  # the curl of the wind turned to the left
+            up = patch.grid.points_at(patch.face, patch.rows, patch.columns)
+            values.append(_curl(np.cross(up, velocity, axis=0), patch) / self.radius)
+        return np.stack(values)
 
     def contents(self, values: np.ndarray) -> dict[str, np.ndarray]:
         """What is conserved, per unit area, under its column's name."""
-        ratios = zip(self.tracers, values[6:], strict=True)
+        ratios = zip(self.tracers, values[6:], strict=False)
         return {"mass": values[1]} | {f"mass_{name}": values[1] * ratio for name, ratio in ratios}
 
     def named(self, values: np.ndarray, points: np.ndarray) -> dict[str, np.ndarray]:
-        height, depth, along_x, along_y, along_z, vorticity, *ratios = values
+        height, depth, along_x, along_y, along_z, vorticity = values[:6]
         x, y, sin_lat = points
         cos_lat = np.sqrt(x * x + y * y)
         pole = cos_lat == 0  # where the files give the longitude as 0
         cos_lon, sin_lon = (x + pole) / (cos_lat + pole), y / (cos_lat + pole)
         u = along_y * cos_lon - along_x * sin_lon
         v = along_z * cos_lat - (along_x * cos_lon + along_y * sin_lon) * sin_lat
-        return dict(zip(self.variables, [height, depth, u, v, vorticity, *ratios], strict=True))
+        fields = [height, depth, u, v, vorticity, *values[6 : 6 + len(self.tracers)]]
+        for name in self.extras:
+            if name == "potential_vorticity":
+                fields.append((vorticity + 2 * dot(self.spin, list(points))) / depth)
+            elif name == "streamfunction":
+                assert self.stream, "call spectra.for_state first"
+                fields.append(self.stream(points))
+            else:
+                fields.append(values[-1] if name == "divergence" else (u * u + v * v) / 2)
+        return dict(zip(self.variables, fields, strict=True))
 
     def densities(self, values: np.ndarray, points: np.ndarray) -> dict[str, np.ndarray]:
         height, depth, *velocity, vorticity = values[:6]
@@ -123,12 +154,14 @@ class Flow:
 Quantities = Scalar | Flow
 
 
-def quantities_of(equation: Equation | Diffusion) -> Quantities:
+def quantities_of(equation: Equation | Diffusion, extras: Sequence[str] = ()) -> Quantities:
     if isinstance(equation, ShallowWater):
         planet = equation.planet
         spin = tuple(float(planet.rotation * component) for component in equation.axis)
         names = tuple(name for name, _ in equation.tracers)
-        return Flow(planet.radius, planet.gravity, spin, equation.has_bed, names, equation.carrier)
+        return Flow(
+            planet.radius, planet.gravity, spin, equation.has_bed, names, equation.carrier, extras
+        )
     return Scalar("temperature", "K") if isinstance(equation, Diffusion) else Scalar()
 
 

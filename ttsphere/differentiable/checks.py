@@ -50,6 +50,30 @@ def checked_cells(at: Any, n: int) -> list[np.ndarray]:
     if not (sound and (faces < FACES).all() and (np.maximum(rows, columns) < n).all()):
         raise InputError(
             f"at must be three NumPy arrays of integers that broadcast together: faces from 0 to "
-            f"{FACES - 1}, then rows and columns from 0 to {n - 1}"
+            f"{FACES - 1}, then rows and columns from 0 to {n - 1}; for degrees, use lon= and lat="
         )
     return list(cells)
+
+
+def checked_places(lon: Any, lat: Any, at: Any) -> tuple[jax.Array, jax.Array]:
+    """Longitudes and latitudes. The values of traced ones are not known, and go unchecked."""
+    if at is not None:
+        raise InputError("give at, or lon and lat, but not both")
+    try:
+        east, north = (
+            one.astype(float) if isinstance(one, jax.Array) else np.asarray(one, float)
+            for one in (lon, lat)
+        )
+        np.broadcast_shapes(east.shape, north.shape)
+        sound = all(
+            isinstance(one, jax.core.Tracer) or (np.abs(one) <= limit).all()
+            for one, limit in [(east, 720), (north, 90)]
+        )
+    except (TypeError, ValueError):
+        sound = False
+    if not sound:
+        raise InputError(
+            "give lon and lat in degrees, as arrays that broadcast together, with latitudes from "
+            "-90 to 90"
+        )
+    return jnp.asarray(east), jnp.asarray(north)

@@ -15,6 +15,7 @@ from ttsphere.differentiable import checks
 from ttsphere.differentiable.backends import Compressed, Dense
 from ttsphere.differentiable.fences import fenced
 from ttsphere.differentiable.rollout import Blocks, cut, roll_out
+from ttsphere.differentiable.stations import stations_at
 from ttsphere.equations import named
 from ttsphere.equations.forced import with_tendency
 from ttsphere.equations.named import Moving, Named, Place
@@ -31,7 +32,7 @@ FLOOR = 1e-3
 
 
 class Trajectory(NamedTuple):
-    fields: Named  # in SI units, each shaped (time, face, row, column), or (time, ...) with `at`
+    fields: Named  # in SI units, each shaped (time, face, row, column), or (time, ...) at places
     picks: jax.Array | None  # the rows and columns that each step of a TT run sampled
 
 
@@ -133,12 +134,15 @@ class Simulator:
         rotation: Any = None,
         picks: jax.Array | None = None,
         at: Any = None,
+        lon: Any = None,
+        lat: Any = None,
     ) -> Trajectory:
         """The fields at each of `self.seconds`.
 
         `start` replaces any of the fields in `self.start`. `parameters`, a pytree, becomes the
         tendency's fourth argument. `picks`, from an earlier TT run, holds the sampled rows and
-        columns fixed. `at` is (faces, rows, columns): only those cells are returned.
+        columns fixed. `at` is (faces, rows, columns): only those cells are returned. With `lon`
+        and `lat`, in degrees, the fields are interpolated to those places instead.
         """
         planet = {"gravity": gravity, "rotation": rotation}
         planet = {name: value for name, value in planet.items() if value is not None}
@@ -154,7 +158,8 @@ class Simulator:
             # A pytree's structure is static, so this can steer what is traced.
             changes_fixed = () if start.keys() & named.fixed_names(self._equation) else None
         cells = None if at is None else self._located(*checks.checked_cells(at, self._grid.n))
-        points = self._points if given or cells is None else None
+        places = None if lon is None and lat is None else checks.checked_places(lon, lat, at)
+        points = self._points if given or not (cells or places) else None
         return self._compiled(
             self._backend.tables,
             self._backend.own_start,
@@ -164,6 +169,7 @@ class Simulator:
             planet,
             picks,
             cells,
+            places,
             points,
         )
 
@@ -211,6 +217,7 @@ class Simulator:
         planet: Named,
         picks: jax.Array | None,
         cells: tuple | None,
+        places: tuple | None,
         points: jax.Array,
     ) -> Trajectory:
         equation = self._on_planet(planet)
@@ -229,11 +236,18 @@ class Simulator:
         run = layout.sharded(self._on_tiles, arguments, np.empty(1))
         history, fixed_groups, sampled = run(*arguments)
 
+        if places:
+            stations = stations_at(self._grid, *places)
+            cells = stations.cells, stations.points
+
         def fields_at(stored: Any) -> Named:
             index, place = cells or (None, points)
             groups = [stored, *fixed_groups]
             values = [field for group in groups for field in self._backend.values(group, index)]
-            values = values if cells else [self._by_face(field) for field in values]
+            if places:
+                values = [jnp.sum(field * stations.weights, axis=(-2, -1)) for field in values]
+            elif not cells:
+                values = [self._by_face(field) for field in values]
             return named.to_named(equation, values, Place(*place))
 
         return Trajectory(jax.vmap(fields_at, in_axes=1)(history), _swapped(sampled))

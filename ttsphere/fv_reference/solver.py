@@ -109,10 +109,35 @@ class DenseSolver(ShardedSolver[DenseState]):
             state = jax.lax.fori_loop(
                 1, steps * parts, lambda _, s: self._step(tables, s, True), state
             )
-            state = state._replace(step=state.step // parts)
-            groups = [state.fields, *(group.fields for group in tables.fixed)]
-            fields = [group[:, f] for group in groups for f in range(group.shape[1])]
-            return state, is_faulty(self.problem.equation, fields)
+            return state._replace(step=state.step // parts), self._is_faulty(tables, state)
 
         after, faulty = self._call("steps", run, (self.tables, state, np.int64(steps)), (state, 0))
         return after, bool(faulty)
+
+    def advance_summing(
+        self, state: DenseState, total: jax.Array, steps: int
+    ) -> tuple[DenseState, jax.Array]:
+        """`advance`, which also adds the fields after each step to `total`."""
+        parts = self.discretisation.substeps
+
+        def run(tables: DenseTables, state: DenseState, total: jax.Array, steps: Any) -> tuple:
+            def one(_: Any, carried: tuple) -> tuple:
+                state = jax.lax.fori_loop(
+                    0, parts, lambda _, s: self._step(tables, s, True), carried[0]
+                )
+                return state, carried[1] + state.fields
+
+            first = state._replace(step=state.step * parts)
+            state, total = jax.lax.fori_loop(0, steps, one, (first, total))
+            return state._replace(step=state.step // parts), total, self._is_faulty(tables, state)
+
+        with jax.enable_x64(True):
+            arguments = self.tables, state, total, np.int64(steps)
+            after, total, faulty = self._call("sums", run, arguments, (state, total, 0))
+        # `advance` finds the step that failed, and raises.
+        return self.advance(state, steps) if faulty else after, total
+
+    def _is_faulty(self, tables: DenseTables, state: DenseState) -> jax.Array:
+        groups = [state.fields, *(group.fields for group in tables.fixed)]
+        fields = [group[:, f] for group in groups for f in range(group.shape[1])]
+        return is_faulty(self.problem.equation, fields)

@@ -76,6 +76,8 @@ def build_model(
         epoch=start.epoch,
         units=start.units,
     )
+    if isinstance(problem.equation, ShallowWater):
+        model = replace(model, extras=options.variables or ())
     if not isinstance(problem.equation, Diffusion):
         model = replace(
             model,

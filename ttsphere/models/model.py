@@ -80,6 +80,9 @@ class Model(Protocol):
     ) -> Measurement:
         """One pass over the state, which also hands every band of the fields to `write`."""
 
+    def unresolved(self, snapshot: Any) -> str | None:
+        """A note, if this state's spectrum shows that the grid is too coarse for it."""
+
     def difference(self, tt: Any, dense: Any) -> float:
         """The area-weighted l2 norm of TT less dense, over that of dense."""
 

@@ -178,6 +178,9 @@ class PlanarModel:
         rms = {"rms": math.sqrt(squared_error) / count}
         return Measurement(diagnostics, case.depth * case.side**2, found and found | rms)
 
+    def unresolved(self, snapshot: Any) -> None:
+        return None
+
     def difference(self, tt: Any, dense: Any) -> float:
         apart = size = 0.0
         for x, y in self._bands(self._count):

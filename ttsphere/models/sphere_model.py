@@ -11,8 +11,8 @@ from typing import Any, Literal
 import numpy as np
 from jax.sharding import Mesh
 
-from ttsphere.diagnostics import interpolation, sampling
-from ttsphere.diagnostics.quantities import Quantities, Scalar, quantities_of
+from ttsphere.diagnostics import interpolation, resolution, sampling, spectra
+from ttsphere.diagnostics.quantities import Flow, Quantities, Scalar, quantities_of
 from ttsphere.equations.diffusion import Diffusion
 from ttsphere.equations.reconstruction import Reconstruction
 from ttsphere.errors import InputError
@@ -49,6 +49,7 @@ class SphereModel:
     writes_cells: bool = True  # whether the output visits every cell anyway
     epoch: Epoch = NOMINAL
     units: str = ""  # of an advected tracer, if they are known
+    extras: tuple[str, ...] = ()  # more fields in the output
 
     fixed_rank_uses_tol = True
 
@@ -70,7 +71,9 @@ class SphereModel:
 
     @cached_property
     def quantities(self) -> Quantities:
-        return Scalar(units=self.units) if self.units else quantities_of(self.problem.equation)
+        if self.units:
+            return Scalar(units=self.units)
+        return quantities_of(self.problem.equation, self.extras)
 
     @cached_property
     def layout(self) -> Layout:
@@ -174,13 +177,16 @@ class SphereModel:
     ) -> Measurement:
         integrals: dict[str, float] = defaultdict(float)
         gross: dict[str, float] = defaultdict(float)
-        norms = ErrorNorms()
+        norms, written = ErrorNorms(), self.quantities
+        if write:
+            read = interpolation.snapshot_reader(snapshot, self.grid)
+            written = spectra.for_state(written, read, self.grid)
         for cells in sampling.cell_bands(self.grid, self.sampled and not write):
             values = sampling.values_in(snapshot, self.quantities, self.grid, cells)
             points = self.grid.points(cells.face, cells.rows, cells.columns)
             areas = self.radius**2 * cells.weights
             if write:
-                write(Band((cells.face, cells.rows[0]), self.quantities.named(values, points)))
+                write(Band((cells.face, cells.rows[0]), written.named(values, points)))
             for name, density in self.quantities.densities(values, points).items():
                 integrals[name] += float(np.vdot(density, areas))
             for name, content in self.quantities.contents(values).items():
@@ -210,6 +216,11 @@ class SphereModel:
         )
         return {"peak": float(max(misses)) / focus.depth}
 
+    def unresolved(self, snapshot: Snapshot) -> str | None:
+        if not isinstance(self.quantities, Flow):
+            return None
+        return resolution.unresolved(snapshot, self.quantities, self.grid)
+
     def difference(self, tt: Snapshot, dense: Snapshot) -> float:
         apart = size = 0.0
         for face, rows, columns, weights in sampling.cell_bands(self.grid, self.sampled):
@@ -224,8 +235,9 @@ class SphereModel:
     def map_bands(self, snapshot: Snapshot, size: str) -> Iterator[Band]:
         lon, lat = sphere_layouts.map_axes(size)
         read = interpolation.snapshot_reader(snapshot, self.grid)
+        quantities = spectra.for_state(self.quantities, read, self.grid)
         for rows in row_bands(len(lat), len(lon)):
-            fields = interpolation.evaluate(read, self.grid, self.quantities, lon, lat[rows, None])
+            fields = interpolation.evaluate(read, self.grid, quantities, lon, lat[rows, None])
             yield Band((rows[0],), fields)
 
     def save_cores(self, snapshot: Any, path: Path, step: int, seconds: float) -> None:

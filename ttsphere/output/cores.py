@@ -5,20 +5,21 @@ import os
 import zipfile
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ttsphere.diagnostics import interpolation
+from ttsphere.diagnostics import interpolation, spectra
 from ttsphere.diagnostics.quantities import Flow, Quantities, Scalar
 from ttsphere.errors import InputError
 from ttsphere.files import check_version, replacing
 from ttsphere.sphere.grid import Grid
 from ttsphere.tt import TensorTrain
 
-# Version 2 adds the grid's order. A run of order 2 is written as version 1, without it.
+# Version 2 adds the grid's order and extra variables. A run with neither is written as version 1.
 FORMAT_VERSION = 2
 KINDS = {"flow": Flow, "scalar": Scalar}
 
@@ -38,18 +39,30 @@ class Cores:
         """The output fields at longitudes and latitudes in degrees, which broadcast together."""
         if not (np.isfinite(lon).all() and (np.abs(lat) <= 90).all()):
             raise InputError("give finite longitudes, then latitudes from -90 to 90 degrees")
-        read = interpolation.train_reader(self.grid, self.trains, self.fixed_trains)
-        return interpolation.evaluate(read, self.grid, self.quantities, lon, lat)
+        return interpolation.evaluate(self._read, self.grid, self._solved, lon, lat)
+
+    @cached_property
+    def _read(self) -> interpolation.Reader:
+        return interpolation.train_reader(self.grid, self.trains, self.fixed_trains)
+
+    @cached_property
+    def _solved(self) -> Quantities:
+        return spectra.for_state(self.quantities, self._read, self.grid)
 
     def save(self, path: Path) -> None:
         grid = {
             key: value for key, value in asdict(self.grid).items() if (key, value) != ("order", 2)
         }
+        quantities = {
+            key: value
+            for key, value in asdict(self.quantities).items()
+            if value or key not in ("extras", "stream")
+        }
         header = {
-            "format_version": FORMAT_VERSION if "order" in grid else 1,
+            "format_version": FORMAT_VERSION if "order" in grid or "extras" in quantities else 1,
             "grid": grid,
             "kind": next(name for name, kind in KINDS.items() if type(self.quantities) is kind),
-            "quantities": asdict(self.quantities),
+            "quantities": quantities,
             "step": self.step,
             "seconds": self.seconds,
         }

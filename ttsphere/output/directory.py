@@ -19,6 +19,8 @@ FORMAT_VERSION = 1
 MANIFEST = "run.json"
 LOCK = ".ttsphere.lock"
 BACKENDS = ("tt", "dense")
+# The folders in which an ensemble and `converge` keep their runs, each under its number.
+MEMBERS, GRIDS = "members", "grids"
 RESUME_OPTIONS = ("days", "steps", "checkpoint_every", "device_type", "devices")
 # All that `overwrite` removes, here and in tt/ and dense/. The manifest goes first: without it,
 # what a kill leaves behind is not taken for a run that can be resumed.
@@ -27,12 +29,15 @@ PRODUCTS = (
     "summary.json",
     "diagnostics.csv",
     "comparison.csv",
-    "comparison.png",
+    *(f"{n}.{suffix}" for n in ("comparison", "convergence") for suffix in ("png", "pdf", "svg")),
     *(f"plots/*_{view}.*" for view in ("world", "globe", "cube", "plane", "singular_values")),
-    "plots/conserved.png",
-    "plots/ranks.png",
+    *(f"plots/{name}.*" for name in ("conserved", "ranks", "spectra", "zonal_means")),
+    "spectra.nc",
+    "zonal_means.nc",
     "fields.nc",
     "latlon.nc",
+    "means.nc",
+    "ensemble.nc",
     "fields.zarr",
     "cores/step-*",
     "checkpoints/step-*",
@@ -55,8 +60,13 @@ def fresh_directory(name: str) -> Path:
 
 
 def products(directory: Path) -> list[Path]:
-    homes = [directory, *(directory / backend for backend in BACKENDS)]
+    homes = [run / half for run in (directory, *_inner_runs(directory)) for half in ("", *BACKENDS)]
     return [path for home in homes for pattern in PRODUCTS for path in home.glob(pattern)]
+
+
+def _inner_runs(directory: Path) -> list[Path]:
+    found = (path for folder in (MEMBERS, GRIDS) for path in directory.glob(f"{folder}/*/"))
+    return [path for path in found if path.name.isdecimal()]
 
 
 def check_available(directory: Path, overwrite: bool, inputs: Iterable[Path]) -> None:
@@ -97,6 +107,9 @@ def clear(directory: Path, keep_manifest: bool = False) -> None:
                 shutil.rmtree(path)
             else:
                 path.unlink()
+        for run in _inner_runs(directory):
+            if all(path.is_dir() or path.name == LOCK for path in run.rglob("*")):
+                shutil.rmtree(run)
 
 
 def read_manifest(directory: Path) -> dict[str, Any]:
@@ -109,7 +122,7 @@ def read_manifest(directory: Path) -> dict[str, Any]:
         manifest = json.loads(path.read_bytes())
         found = int(manifest["format_version"])
         content = {key: manifest[key] for key in ("command", "configuration", "fingerprint")}
-        content |= {key: manifest.get(key, []) for key in ("tendency", "chosen")}
+        content |= {key: manifest.get(key, []) for key in ("tendency", "chosen", "study")}
     except (OSError, ValueError, KeyError, TypeError):
         raise InputError(f"{path} is damaged; restore it, or start the run again") from None
     check_version(path, found, FORMAT_VERSION)

@@ -10,6 +10,8 @@ import numpy as np
 FORMAT_VERSION = 1
 # Said of the whole file, this makes `days` a coordinate in xarray. Said of a field, it stops cdo.
 COORDINATES = {"coordinates": "days"}
+# Among the fields of a file of means: the first and last second of each interval.
+TIME_BOUNDS = "time_bnds"
 
 
 class Variable(NamedTuple):
@@ -54,6 +56,7 @@ class Layout:
             "calendar": self.epoch.calendar,
             "standard_name": "time",
             "axis": "T",
+            **({"bounds": TIME_BOUNDS} if TIME_BOUNDS in self.fields else {}),
         }
         return {
             "time": Variable((), time),

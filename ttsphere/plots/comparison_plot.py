@@ -9,12 +9,13 @@ from matplotlib.axes import Axes
 
 from ttsphere.errors import InputError
 from ttsphere.plots import curves
+from ttsphere.plots.look import save
 from ttsphere.plots.maps import MapRow, open_subject
 from ttsphere.plots.records import Run, read_runs, read_table
 from ttsphere.plots.style import COLOURS, new_figure, styled
 
 
-def draw(out_dir: str | PathLike[str]) -> Path:
+def draw(out_dir: str | PathLike[str], format: str = "png") -> Path:
     """Writes comparison.png from a comparison's files, with maps if it saved any states."""
     directory = Path(out_dir)
     runs, comparison = read_runs(directory), read_table(directory / "comparison.csv")
@@ -32,8 +33,8 @@ def draw(out_dir: str | PathLike[str]) -> Path:
         curves.difference(left, comparison, runs[1])
         curves.ranks(middle, runs[0], comparison)
         _figures(right, *runs)
-        figure.savefig(directory / "comparison.png")
-    return directory / "comparison.png"
+        save(figure, path := directory / f"comparison.{format}")
+    return path
 
 
 def table(tt: Run, dense: Run) -> list[tuple[str, str, str]]:

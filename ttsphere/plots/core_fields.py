@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ttsphere.diagnostics import interpolation, spectra
 from ttsphere.diagnostics.sampling import Cells, values_in
 from ttsphere.output.cores import Cores
 from ttsphere.sphere.grid import FACES
@@ -13,13 +14,15 @@ from ttsphere.sphere.grid import FACES
 def faces_of(cores: Cores, variable: str, lines: np.ndarray) -> np.ndarray:
     """One variable where the rising `lines` meet, shaped (face, line, line)."""
     state: Any = _SavedState(cores)
+    read = interpolation.train_reader(cores.grid, cores.trains, cores.fixed_trains)
+    quantities = spectra.for_state(cores.quantities, read, cores.grid)
 
     def one(face: int) -> np.ndarray:
         if variable == next(iter(cores.quantities.variables)):  # stored as it is
             return state.sample(face, lines, lines)[0]
         cells = Cells(face, lines, lines, weights=np.empty(0))
         values = values_in(state, cores.quantities, cores.grid, cells)
-        return cores.quantities.named(values, cores.grid.points(face, lines, lines))[variable]
+        return quantities.named(values, cores.grid.points(face, lines, lines))[variable]
 
     return np.stack([one(face) for face in range(FACES)])
 

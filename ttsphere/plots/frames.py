@@ -11,12 +11,14 @@ import numpy as np
 
 from ttsphere.errors import InputError
 from ttsphere.sphere.grid import Grid, spread, to_lon_lat
+from ttsphere.sphere.regrid import SourceGrid
 
 # No picture shows more cells than this along a face's side, so no more are read.
 MOST_CELLS = 384
 SOURCES = ("fields.nc", "fields.zarr", "cores", "latlon.nc")
 PLANAR_SOURCES = SOURCES[:2]
-MAIN_VARIABLES = ("height", "tracer", "temperature", "elevation")
+MEANS, ENSEMBLE = "means.nc", "ensemble.nc"
+MAIN_VARIABLES = ("height", "tracer", "temperature", "elevation", "height_mean")
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,17 @@ class PlaneLayout:
         return lambda values: _linear(values, where)
 
 
-Layout = CubeLayout | LatLonLayout | PlaneLayout
+@dataclass(frozen=True)
+class AnyLayout:
+    """Values on the grid of someone else's file."""
+
+    grid: SourceGrid
+
+    def interpolator(self, points: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+        return lambda values: self.grid.interpolate(values, 1)(points)
+
+
+Layout = CubeLayout | LatLonLayout | PlaneLayout | AnyLayout
 
 
 @dataclass(frozen=True)
@@ -74,6 +86,12 @@ class Frames:
     units: dict[str, str]  # by variable
     layout: Layout
     read: Callable[[str, int], np.ndarray]  # a variable at one of the times
+    spans: np.ndarray | None = None  # of means: the first and last day of each
+
+    def when(self, index: int) -> str:
+        if self.spans is None:
+            return f"day {self.days[index]:.4g}"
+        return "mean of days {:.4g} to {:.4g}".format(*self.spans[index])
 
     def variable(self, wanted: str | None) -> str:
         """The variable of this name, in any letter case; by default the conserved one."""
@@ -156,7 +174,8 @@ def _from_dataset(source: Path, data: Any) -> Frames:
         for name, field in data.data_vars.items()
         if "time" in field.dims and field.ndim > 2
     }
-    return Frames(source, data["days"].values, units, layout, read)
+    spans = data["time_bnds"].values / 86400 if "time_bnds" in data else None
+    return Frames(source, data["days"].values, units, layout, read, spans)
 
 
 def _linear(values: np.ndarray, where: np.ndarray) -> np.ndarray:

@@ -12,13 +12,16 @@ from matplotlib.patches import Polygon
 
 from ttsphere.errors import InputError
 from ttsphere.plots import views
+from ttsphere.plots.coasts import coastlines
 from ttsphere.plots.frames import PLANAR_SOURCES, SOURCES, Frames, PlaneLayout, open_frames
+from ttsphere.plots.look import Look
 from ttsphere.plots.records import Run
-from ttsphere.plots.style import with_units
+from ttsphere.plots.style import number, with_units
 from ttsphere.plots.views import View
 from ttsphere.sphere.grid import Grid, to_lon_lat
 
-SIGNED = ("u", "v", "vorticity", "elevation")
+SIGNED = ("u", "v", "vorticity", "elevation", "divergence", "streamfunction", "potential_vorticity")
+PLAIN = Look()
 COLOUR_MAPS = {"temperature": "inferno", **dict.fromkeys(SIGNED, "RdBu_r")}
 # A label's offset in points, and its alignment.
 _LABEL_SIDES = {
@@ -50,10 +53,10 @@ class Subject:
         if day is None:
             return len(self.days) - 1
         # A little slack, for a day that was copied from a rounded title.
-        if not self.days[0] <= day <= 1.01 * self.days[-1]:
-            raise InputError(
-                f"day {day:g} is outside the run: choose from {self.days[0]:g} to {self.days[-1]:g}"
-            )
+        spans = self.frames[0].spans
+        first, last = (self.days if spans is None else spans.ravel())[[0, -1]]
+        if not first <= day <= 1.01 * last:
+            raise InputError(f"day {day:g} is outside the run: choose from {first:g} to {last:g}")
         return int(abs(self.days - day).argmin())
 
     def read(self, index: int) -> list[np.ndarray]:
@@ -68,13 +71,19 @@ class Subject:
     def view_names(self, wanted: Sequence[str] = views.NAMES) -> Sequence[str]:
         return ["plane"] if isinstance(self.frames[0].layout, PlaneLayout) else wanted
 
-    def view(self, name: str, index: int = -1, centre: tuple[float, float] | None = None) -> View:
+    def view(
+        self,
+        name: str,
+        index: int = -1,
+        centre: tuple[float, float] | None = None,
+        centre_lon: float = 0.0,
+    ) -> View:
         """Without a `centre`, the globe faces the strongest feature of the output `index`."""
         if isinstance(layout := self.frames[0].layout, PlaneLayout):
             return views.plane(layout.side)
         if name == "globe":
             return views.globe(*(centre or self._focus(index)))
-        return views.cube() if name == "cube" else views.world()
+        return views.cube() if name == "cube" else views.world(centre=centre_lon)
 
     def _focus(self, index: int) -> tuple[float, float]:
         """Degrees east and north of the strongest feature, drawn in from the poles."""
@@ -84,9 +93,11 @@ class Subject:
         return float(lon.round()), float(lat.clip(-55, 55).round())
 
 
-def open_subject(files: ExitStack, runs: list[Run], variable: str | None = None) -> Subject | None:
+def open_subject(
+    files: ExitStack, runs: list[Run], variable: str | None = None, source: str | None = None
+) -> Subject | None:
     """None if no states were saved. The files stay open as long as `files` does."""
-    sources = PLANAR_SOURCES if runs[0].is_planar else SOURCES
+    sources = (source,) if source else PLANAR_SOURCES if runs[0].is_planar else SOURCES
     frames = open_frames(files, [run.directory for run in runs], sources)
     labels = [run.label for run in runs[: len(frames)]]
     return Subject(labels, frames, frames[0].variable(variable)) if frames else None
@@ -95,36 +106,55 @@ def open_subject(files: ExitStack, runs: list[Run], variable: str | None = None)
 class MapRow:
     """The subject's panels side by side, on colour scales that fit all the outputs `indices`."""
 
-    def __init__(self, figure: FigureBase, subject: Subject, view: View, indices: Sequence[int]):
+    def __init__(
+        self,
+        figure: FigureBase,
+        subject: Subject,
+        view: View,
+        indices: Sequence[int],
+        look: Look = PLAIN,
+    ):
         self._subject = subject
         self._interpolate = subject.frames[0].layout.interpolator(view.points)
         runs, ranges = len(subject.frames), subject.ranges(indices)
         axes = figure.subplots(1, len(ranges), squeeze=False)[0]
-        self._images = [_blank_map(panel, view) for panel in axes]
+        self._images = [_blank_map(panel, view, look) for panel in axes]
         for panel, title in zip(axes, [*subject.labels, "Tensor train less dense"], strict=False):
             panel.set_title(title)
 
-        def colour(panels: slice, colours: str, signed: bool, label: str) -> None:
-            low, high = ranges[panels].min(), ranges[panels].max()
-            if signed:
+        def colour(
+            panels: slice, colours: str, signed: bool, label: str, limits: tuple | None = None
+        ) -> None:
+            low, high = least, most = ranges[panels].min(), ranges[panels].max()
+            if limits is not None:
+                low, high = limits
+            elif signed:
                 low, high = -max(-low, high), max(-low, high)
-            if high - low <= 1e-13 * abs(high):
+            if limits is None and high - low <= 1e-13 * abs(high):
                 label += f", {high:zg} everywhere"
                 low, high = low - 1, high + 1
             for image in self._images[panels]:
                 image.set(cmap=colours, clim=(low, high))
             count = len(axes[panels])
             bar = figure.colorbar(
-                image, ax=axes[panels], location="bottom", shrink=0.8, aspect=30 * count, pad=0.03
+                image,
+                ax=axes[panels],
+                location="bottom",
+                shrink=0.8,
+                aspect=30 * count,
+                pad=0.03,
+                extend=("neither", "min", "max", "both")[int(least < low) + 2 * int(most > high)],
             )
-            bar.set_label(with_units(label, subject.units))
+            bar.set_label(with_units(label, subject.units), parse_math=False)
             bar.ax.locator_params(nbins=4 if signed else 6)
             if high - low > 1e-4 * abs(high):
-                # Whole numbers on the ticks: a factor in the corner is easily missed.
-                bar.ax.xaxis.set_major_formatter("{x:g}")
+                bar.ax.xaxis.set_major_formatter(number)
 
-        name = subject.variable
-        colour(slice(runs), COLOUR_MAPS.get(name, "viridis"), name in SIGNED, name)
+        kind = subject.variable.removesuffix("_mean")
+        colours = look.colours or COLOUR_MAPS.get(kind, "viridis")
+        colour(
+            slice(runs), colours, kind in SIGNED, subject.variable.replace("_", " "), look.limits
+        )
         if runs > 1:
             colour(slice(runs, None), "RdBu_r", True, "difference")
         self.show(indices[0])
@@ -134,7 +164,7 @@ class MapRow:
             image.set_data(self._interpolate(field))
 
 
-def _blank_map(axes: Axes, view: View) -> AxesImage:
+def _blank_map(axes: Axes, view: View, look: Look) -> AxesImage:
     rim = Polygon(view.outline.T, fill=False, edgecolor="#333333", linewidth=0.8, clip_on=False)
     axes.add_patch(rim)
     image = axes.imshow(
@@ -146,7 +176,11 @@ def _blank_map(axes: Axes, view: View) -> AxesImage:
     image.set_clip_path(rim)
     for line in view.graticule:
         axes.plot(*line, color="#999999", linewidth=0.4, alpha=0.45)
-    for line in view.edges:
+    if look.coastlines and view.project:
+        coasts = view.project(coastlines())
+        axes.plot(*coasts, color="white", linewidth=1.1, alpha=0.45)
+        axes.plot(*coasts, color="#222222", linewidth=0.5)
+    for line in view.edges if look.edges else []:
         # Dark on light, so that the line shows on any colour.
         axes.plot(*line, color="white", linewidth=1.4, alpha=0.55)
         axes.plot(*line, color="black", linewidth=0.5, alpha=0.8)

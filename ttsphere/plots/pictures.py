@@ -11,7 +11,8 @@ from matplotlib.figure import Figure
 from ttsphere.errors import InputError
 from ttsphere.faults import machine_faults
 from ttsphere.plots import comparison_plot, curves, views
-from ttsphere.plots.frames import LatLonLayout
+from ttsphere.plots.frames import ENSEMBLE, MEANS, SOURCES, LatLonLayout
+from ttsphere.plots.look import Look, checked_format, save
 from ttsphere.plots.maps import MapRow, Subject, open_subject
 from ttsphere.plots.records import Run, Table, read_runs, read_table
 from ttsphere.plots.style import new_figure, styled
@@ -39,17 +40,29 @@ def plot(
     view: Sequence[str] = views.NAMES,
     centre: tuple[float, float] | None = None,
     video: str | None = None,
+    means: bool = False,
+    format: str = "png",
+    centre_lon: float = 0.0,
+    limits: tuple[float, float] | None = None,
+    colours: str | None = None,
+    coastlines: bool = False,
+    edges: bool = True,
     note: Callable[[str], None] = lambda message: None,
 ) -> list[Path]:
     """Draws maps and curves into `directory`/plots, and returns the files written.
 
     The maps show `variable` at the output nearest to `day`, in each `view`. `centre` is the
     longitude and latitude that the globe faces. `video`, "mp4" or "gif", films the first view.
-    `note` is told of whatever could not be drawn.
+    `means` maps the time means instead. `format` is "png", "pdf" or "svg". `centre_lon` is the
+    middle of the world map, `limits` are the ends of the colour scale, and `colours` is one of
+    Matplotlib's colour maps. `note` is told of whatever could not be drawn.
     """
     names = list(dict.fromkeys([view] if isinstance(view, str) else view))
-    _check(names, centre, video)
-    directory = Path(directory)
+    check_views(names, centre)
+    if video not in (None, *VIDEO_FORMATS):
+        raise InputError(f"there is no video format {video!r}: use {' or '.join(VIDEO_FORMATS)}")
+    look, format = Look(limits, colours, coastlines, edges, centre_lon), checked_format(format)
+    directory, source = _source(Path(directory), means)
     runs, comparison = read_runs(directory), read_table(directory / "comparison.csv")
     written: list[Path] = []
 
@@ -59,7 +72,9 @@ def plot(
         return written[-1]
 
     with styled(), ExitStack() as files:
-        subject = open_subject(files, runs, variable)
+        subject = open_subject(files, runs, variable, source)
+        if subject is None and source == MEANS:
+            raise InputError(f"{directory} holds no time mean: run for a whole --mean-every")
         if subject is None:
             if video or variable or day is not None:
                 raise InputError(NO_STATES)
@@ -72,59 +87,66 @@ def plot(
                 note(
                     f"the video has {len(subject.days)} frames: a shorter --output-every adds more"
                 )
+            prefix = subject.variable + "_time_mean" * (source == MEANS)
             for name in (shown := subject.view_names(names)):
-                laid_out = subject.view(name, index, centre)
-                stem = f"{subject.variable}_{name}"
-                figure, _ = _maps(runs[0].heading, subject, name, laid_out, [index])
-                figure.savefig(target(f"{stem}.png"))
+                laid_out = subject.view(name, index, centre, centre_lon)
+                stem = f"{prefix}_{name}"
+                figure, _ = _maps(runs[0].heading, subject, name, laid_out, [index], look)
+                save(figure, target(f"{stem}.{format}"))
                 if video and name == shown[0]:
-                    _film(runs[0].heading, subject, name, laid_out, target(f"{stem}.{video}"))
+                    _film(runs[0].heading, subject, name, laid_out, look, target(f"{stem}.{video}"))
             if not isinstance(subject.frames[0].layout, LatLonLayout):
-                _spectra(runs[0], subject).savefig(
-                    target(f"{subject.variable}_singular_values.png")
-                )
+                save(_spectra(runs[0], subject), target(f"{prefix}_singular_values.{format}"))
             else:
                 note("a latitude-longitude grid has no faces, so there are no singular values")
         if all(run.diagnostics for run in runs):
-            _invariants(runs).savefig(target("conserved.png"))
+            save(_invariants(runs), target(f"conserved.{format}"))
         if any(runs[0].diagnostics.get("max_rank", [])):
-            _ranks(runs[0], comparison).savefig(target("ranks.png"))
+            save(_ranks(runs[0], comparison), target(f"ranks.{format}"))
     if comparison:
-        written.append(comparison_plot.draw(directory))
+        written.append(comparison_plot.draw(directory, format))
     return written
 
 
-def _check(names: list[str], centre: tuple[float, float] | None, video: str | None) -> None:
+def _source(path: Path, means: bool) -> tuple[Path, str | None]:
+    """The run's directory, and the file to map if there is no choice. `path` may name that file."""
+    if path.name in (*SOURCES, MEANS, ENSEMBLE) and not (path / "summary.json").exists():
+        return path.parent, MEANS if means else path.name
+    ensemble = any((path / half / ENSEMBLE).exists() for half in ("", "tt"))
+    return path, MEANS if means else ENSEMBLE if ensemble else None
+
+
+def check_views(names: list[str], centre: tuple[float, float] | None) -> None:
     if not names or not set(names) <= set(views.NAMES):
         raise InputError(f"the views are {names}: choose from {', '.join(views.NAMES)}")
     if centre and not (abs(centre[0]) <= 360 and abs(centre[1]) <= 90):
         raise InputError(f"the centre {centre} is off the globe: give longitude, then latitude")
-    if video not in (None, *VIDEO_FORMATS):
-        raise InputError(f"there is no video format {video!r}: use {' or '.join(VIDEO_FORMATS)}")
 
 
 def _maps(
-    heading: str, subject: Subject, name: str, view: views.View, indices: Sequence[int]
+    heading: str, subject: Subject, name: str, view: views.View, indices: Sequence[int], look: Look
 ) -> tuple[Figure, Callable[[int], None]]:
     """A figure that shows the first of the outputs `indices`, and the way to show another."""
     figure = new_figure(*SIZES[name][len(subject.frames) - 1], heading)
-    row = MapRow(figure, subject, view, indices)
+    row = MapRow(figure, subject, view, indices, look)
 
     def show(index: int) -> None:
         row.show(index)
-        figure.texts[0].set_text(f"{heading}, day {subject.days[index]:.4g}")
+        figure.texts[0].set_text(f"{heading}, {subject.frames[0].when(index)}")
 
     show(indices[0])
     return figure, show
 
 
-def _film(heading: str, subject: Subject, name: str, view: views.View, path: Path) -> None:
+def _film(
+    heading: str, subject: Subject, name: str, view: views.View, look: Look, path: Path
+) -> None:
     """Frames go to the encoder one at a time."""
     import imageio_ffmpeg
     from matplotlib.animation import FFMpegWriter
 
     indices = range(len(subject.days))
-    figure, show = _maps(heading, subject, name, view, indices)
+    figure, show = _maps(heading, subject, name, view, indices, look)
     # Lay the page out once, or it would shift as the title changes.
     figure.draw_without_rendering()
     figure.set_layout_engine("none")

@@ -42,10 +42,15 @@ def read_runs(directory: Path) -> list[Run]:
     """One run, or the tensor-train and dense runs of a comparison."""
     pair = [directory / backend for backend in LABELS]
     members = pair if all((member / "summary.json").is_file() for member in pair) else [directory]
-    return [
+    runs = [
         Run(member, read_summary(member), read_table(member / "diagnostics.csv"))
         for member in members
     ]
+    if "runs" in runs[0].summary:
+        raise InputError(f"{directory} holds several runs: give one of those in grids/")
+    if "members" in runs[0].summary and (pair[0] / "ensemble.nc").exists():
+        return [Run(half, runs[0].summary | {"backend": half.name}, {}) for half in pair]
+    return runs
 
 
 def read_summary(directory: Path) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """The look that all the pictures share. It holds inside `styled()`, and changes nothing outside."""
 
+import re
 from contextlib import AbstractContextManager
 
 import matplotlib.style
@@ -19,7 +20,10 @@ _SETTINGS = {
     "grid.color": "#e6e6e6",
     "legend.frameon": False,
     "lines.linewidth": 1.7,
+    "pdf.fonttype": 42,  # journals refuse Matplotlib's default, Type 3
 }
+_RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
+_POWER = re.compile(r"(?<![\w.])([A-Za-z]+)(?:\*\*|\^)?(-?\d)(?![\w.])")
 
 
 def styled() -> AbstractContextManager[None]:
@@ -36,4 +40,16 @@ def new_figure(width: float, height: float, title: str) -> Figure:
 
 
 def with_units(name: str, units: str) -> str:
-    return name if units in ("", "1") else f"{name} ({units})"
+    return name if units in ("", "1") else f"{name} ({typeset(units)})"
+
+
+def typeset(units: str) -> str:
+    """With raised powers. They are characters and not mathematics, so a file's text stays text."""
+    return _POWER.sub(lambda power: power[1] + power[2].translate(_RAISED), units)
+
+
+def number(value: float, _: object = None) -> str:
+    """A tick's whole value: a factor in the corner of an axis is easily missed."""
+    digits, _, power = f"{value:zg}".partition("e")
+    digits = digits.replace("-", "\N{MINUS SIGN}")
+    return f"{digits}×10{str(int(power)).translate(_RAISED)}" if power else digits

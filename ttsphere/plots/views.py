@@ -28,6 +28,7 @@ class View:
     edges: list[np.ndarray]  # of the cube's faces
     graticule: list[np.ndarray] = field(default_factory=list)
     labels: list[tuple[float, float, str, str]] = field(default_factory=list)  # x, y, text, side
+    project: Callable[[np.ndarray], np.ndarray] | None = None  # a line of unit vectors to the page
 
     @property
     def extent(self) -> tuple[float, float, float, float]:
@@ -35,14 +36,19 @@ class View:
         return x.min(), x.max(), y.min(), y.max()
 
 
-def world(rows: int = 400) -> View:
-    """Kavrayskiy's seventh projection, whose height on the page is the latitude."""
+def world(rows: int = 400, centre: float = 0.0) -> View:
+    """Kavrayskiy's seventh projection, whose height on the page is the latitude.
+
+    `centre` is the longitude, in degrees, of its middle.
+    """
+    turn = np.radians(centre)
 
     def width(lat: np.ndarray | float) -> np.ndarray:
         return 1.5 * np.sqrt(1 / 3 - (lat / np.pi) ** 2)
 
     def project(points: np.ndarray) -> np.ndarray:
         lon, lat = to_lon_lat(points)
+        lon = (lon - turn + np.pi) % (2 * np.pi) - np.pi
         wraps = abs(np.diff(lon, prepend=lon[0])) > 1
         return np.where(wraps, np.nan, [lon * width(lat), lat])
 
@@ -54,11 +60,13 @@ def world(rows: int = 400) -> View:
         (float(-np.pi * width(np.radians(y))), np.radians(y), _degrees(y, "SN"), "left")
         for y in range(-60, 61, 30)
     ] + [
-        (float(np.radians(x) * width(np.pi / 2)), -np.pi / 2, _degrees(x, "WE"), "below")
+        (float(np.radians(x) * width(np.pi / 2)), -np.pi / 2, _degrees(x + centre, "WE"), "below")
         for x in range(-180, 181, 90)
     ]
     outline = np.hstack([rim, -rim, rim[:, :1]])
-    return View(from_lon_lat(x / width(lat), lat), outline, *_lines(project), labels)
+    return View(
+        from_lon_lat(x / width(lat) + turn, lat), outline, *_lines(project, centre), labels, project
+    )
 
 
 def globe(lon: float, lat: float, rows: int = 500) -> View:
@@ -75,7 +83,7 @@ def globe(lon: float, lat: float, rows: int = 500) -> View:
     points = np.tensordot(frame.T, seen / np.linalg.norm(seen, axis=0), 1)
     turn = np.linspace(0, 2 * np.pi, LINE_POINTS)
     label = (0.0, -1.0, f"from above {_degrees(lon, 'WE')}, {_degrees(lat, 'SN')}", "below")
-    return View(points, np.array([np.cos(turn), np.sin(turn)]), *_lines(project), [label])
+    return View(points, np.array([np.cos(turn), np.sin(turn)]), *_lines(project), [label], project)
 
 
 def cube(side: int = 200) -> View:
@@ -88,7 +96,13 @@ def cube(side: int = 200) -> View:
     )
     edges = [SQUARE + np.array(corner)[:, None] for corner in NET.values()]
     labels = [(x, y + 1.0, f"{face}: {FACE_NAMES[face]}", "inside") for face, (x, y) in NET.items()]
-    return View(points, outline, edges, [], list(labels))
+
+    def project(line: np.ndarray) -> np.ndarray:
+        face, row, column = Grid(1).locate(line)
+        corners = np.array([NET[number] for number in range(FACES)])[face].T
+        return np.where(np.diff(face, prepend=face[0]), np.nan, corners + 0.5 + [column, row])
+
+    return View(points, outline, edges, [], list(labels), project)
 
 
 def plane(side: float, rows: int = 500) -> View:
@@ -104,7 +118,7 @@ def _centres(half_width: float, count: int) -> np.ndarray:
 
 
 def _lines(
-    project: Callable[[np.ndarray], np.ndarray],
+    project: Callable[[np.ndarray], np.ndarray], centre: float = 0.0
 ) -> tuple[list[np.ndarray], list[np.ndarray]]:
     """The cube's twelve edges, and parallels and meridians every 30 degrees."""
     run, ends = np.linspace(-0.5, 0.5, LINE_POINTS), [-0.5, 0.5]
@@ -112,8 +126,9 @@ def _lines(
     for face in range(FACES - 2):
         edges += list(Grid(1).points(face, ends, run).transpose(1, 0, 2))
         edges.append(Grid(1).points(face, run, ends[:1])[:, :, 0])
-    parallels = [from_lon_lat(2 * np.pi * run, y) for y in np.radians(range(-60, 61, 30))]
-    meridians = [from_lon_lat(x, np.pi * run) for x in np.radians(range(-150, 181, 30))]
+    turn = np.radians(centre)
+    parallels = [from_lon_lat(turn + 2 * np.pi * run, y) for y in np.radians(range(-60, 61, 30))]
+    meridians = [from_lon_lat(turn + x, np.pi * run) for x in np.radians(range(-150, 181, 30))]
     return [project(line) for line in edges], [project(line) for line in parallels + meridians]
 
 

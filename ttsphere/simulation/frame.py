@@ -20,6 +20,7 @@ class Frame:
         self.step = int(row["step"])
         self.days = row["time"] / DAY
         self.diagnostics = row  # this time's row of diagnostics.csv
+        self.member: int | None = None  # of an ensemble
         self.stop_requested = False
         self._model, self._snapshot = model, snapshot
 

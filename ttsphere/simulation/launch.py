@@ -24,50 +24,45 @@ from ttsphere.simulation.progress import Progress
 from ttsphere.simulation.schedule import DAY
 
 
-def begin(plan: Plan, locks: ExitStack, show_bar: bool, callbacks: Sequence[Callback]) -> Loop:
-    """A loop at step 0, with its directory held until `locks` closes.
-
-    An earlier run is cleared last of all, once nothing can be refused any more.
-    """
+def claim(plan: Plan, locks: ExitStack, name: str) -> Path:
+    """The plan's directory, or a new one of this name, held until `locks` closes."""
     out = plan.out
 
     def check(directory: Path) -> None:
         directories.check_available(directory, plan.overwrite, plan.inputs)
 
-    def claim() -> str:
+    def hold() -> str:
         plan.check_size()
         if out:
             check(out)
         earlier = directories.products(out) if out else []
         freed = sum(path.stat().st_size for path in earlier)
         resources.check_disk(plan.output_bytes() - freed, out or Path())
-        kind = "compare" if plan.command == "compare" else plan.backends[0]
-        directory = out or directories.fresh_directory(f"{plan.model.name}-n{plan.model.n}-{kind}")
+        directory = out or directories.fresh_directory(name)
         directories.hold(directory, _subdirectories(plan.command), locks)
         check(directory)  # another run may have come and gone meanwhile
         return str(directory)
 
-    directory = Path(on_leader(claim))
+    return Path(on_leader(hold))
+
+
+def begin(plan: Plan, locks: ExitStack, show_bar: bool, callbacks: Sequence[Callback]) -> Loop:
+    """A loop at step 0. An earlier run is cleared last, once nothing can be refused any more."""
+    kind = "compare" if plan.command == "compare" else plan.backends[0]
+    directory = claim(plan, locks, f"{plan.model.name}-n{plan.model.n}-{kind}")
     plan = replace(plan, out=directory)
     loop = Loop(plan, directory, _progress(show_bar), callbacks)
     loop.start()
     on_leader(lambda: directories.clear(directory))
-    on_leader(lambda: _write_manifest(plan, directory))
+    on_leader(lambda: write_manifest(plan, directory))
     return loop
 
 
-def take_up(
-    directory: Path,
-    config: Config,
-    problem: Problem | None,
-    tendency: Tendency | None,
-    locks: ExitStack,
-    show_bar: bool,
-    callbacks: Sequence[Callback],
-) -> Loop:
-    """A loop at the latest sound checkpoint. `config` comes from `stored_config`."""
+def stored_plan(
+    directory: Path, config: Config, problem: Problem | None, tendency: Tendency | None
+) -> Plan:
+    """The plan of the run in `directory`, if it still starts as it did. See `stored_config`."""
     manifest = directories.read_manifest(directory)
-    on_leader(lambda: directories.hold(directory, _subdirectories(manifest["command"]), locks))
     if problem is None and not (config.case or config.init):
         raise InputError(
             f"{directory} began from a Python problem; continue it with "
@@ -83,6 +78,14 @@ def take_up(
             "from; put the original back, or start a new run"
         )
     check_same_tendency(plan.model, manifest["tendency"], directory)
+    return plan
+
+
+def take_up(plan: Plan, locks: ExitStack, show_bar: bool, callbacks: Sequence[Callback]) -> Loop:
+    """A loop at the latest sound checkpoint in the plan's directory."""
+    directory = plan.out
+    assert directory is not None
+    on_leader(lambda: directories.hold(directory, _subdirectories(plan.command), locks))
     on_leader(plan.check_size)
     progress = _progress(show_bar)
     notes: list[str] = []
@@ -91,11 +94,7 @@ def take_up(
         notes.append("no checkpoint was saved, so the run begins again from step 0")
     plan = plan.with_notes(*notes)
     step = checkpoint.step if checkpoint else 0
-    if step > plan.schedule.steps:
-        raise InputError(
-            f"{directory} is already at step {step}, day {step * plan.schedule.dt / DAY:g}; the "
-            "length given is the new total, so give a longer one"
-        )
+    check_length(plan, step)
     on_leader(lambda: resources.check_disk(plan.output_bytes(step + 1), directory))
     loop = Loop(plan, directory, progress, callbacks)
     if checkpoint:
@@ -105,8 +104,16 @@ def take_up(
     else:
         loop.start()
         on_leader(lambda: directories.clear(directory, keep_manifest=True))
-    on_leader(lambda: _write_manifest(plan, directory))
+    on_leader(lambda: write_manifest(plan, directory))
     return loop
+
+
+def check_length(plan: Plan, step: int) -> None:
+    if step > plan.schedule.steps:
+        raise InputError(
+            f"{plan.out} is already at step {step}, day {step * plan.schedule.dt / DAY:g}; the "
+            "length given is the new total, so give a longer one"
+        )
 
 
 def _latest_checkpoint(directory: Path, note: Callable[[str], None]) -> Checkpoint | None:
@@ -131,7 +138,7 @@ def _progress(show_bar: bool) -> Progress:
     return Progress(show_bar and is_leader(), is_leader())
 
 
-def _write_manifest(plan: Plan, directory: Path) -> None:
+def write_manifest(plan: Plan, directory: Path) -> None:
     manifest: dict[str, Any] = {
         "format_version": directories.FORMAT_VERSION,
         "command": plan.command,

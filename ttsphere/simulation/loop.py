@@ -4,6 +4,7 @@ import shlex
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -50,6 +51,8 @@ class Loop:
         self.recorded_step = self.saved_step = -1
         self.difference: float | None = None
         self.summary: dict[str, Any] = {}
+        # An experiment of several runs sets these two, and looks at the third.
+        self.label, self.resumed_from, self.signal_number = plan.model.name, directory, 0
         self._stopped_by_callback = False
         self._checkpoint_due = time.monotonic() + CHECKPOINT_SECONDS
 
@@ -77,6 +80,7 @@ class Loop:
                 self._save()
                 finished = self.step == self.plan.schedule.steps
                 self._summarise("completed" if finished else "interrupted")
+                (self.signal_number,) = largest(request.number)
         except Exception as failure:
             if is_leader():
                 with suppress(OSError):  # the disk may be full
@@ -93,7 +97,7 @@ class Loop:
         """Returns the number of the signal that stopped it, or 0."""
         schedule, every = self.plan.schedule, self.plan.outputs.checkpoint_every
         self._observe()
-        self.progress.begin(self.plan.model.name, self.step, schedule.steps)
+        self.progress.begin(self.label, self.step, schedule.steps)
         stretch = 1
         while True:
             signal_number, stretch, due = largest(
@@ -104,13 +108,15 @@ class Loop:
             if due or (every and self.step and self.step % every == 0):
                 self._save()
                 self._summarise("running")
-            waits = [
-                stride - self.step % stride for stride in (schedule.output_stride, every) if stride
-            ]
+            strides = schedule.output_stride, schedule.mean_stride, every
+            waits = [stride - self.step % stride for stride in strides if stride]
             steps = min(stretch, schedule.steps - self.step, *waits)
             for track in self.tracks:
                 track.advance(steps)
             self.step += steps
+            if schedule.mean_stride and self.step % schedule.mean_stride == 0:
+                for track in self.tracks:
+                    self._write(partial(track.recorder.record_mean, track.close_mean(), self.step))
             self._observe()
             self.progress.advance(steps, self._figures())
             if not self.comparison:
@@ -156,6 +162,7 @@ class Loop:
             for track, row in zip(self.tracks, rows, strict=True)
         ]
         for frame in frames:
+            frame.member = self.plan.record["member"]
             for callback in self.callbacks:
                 with users_code():
                     callback(frame)
@@ -171,7 +178,7 @@ class Loop:
 
     def _check_files(self) -> None:
         for track in self.tracks:
-            track.recorder.check(self.records)
+            track.recorder.check(self.records, self.step)
         if self.comparison:
             self.comparison.check(self.step + 1)
 
@@ -242,7 +249,7 @@ class Loop:
 
     @property
     def _resume_command(self) -> str:
-        return f"ttsphere resume {shlex.quote(str(self.directory))}"
+        return f"ttsphere resume {shlex.quote(str(self.resumed_from))}"
 
     def _write(self, action: Callable[[], Any]) -> Any:
         """Have process 0 write files, and report a full disk as a failure of the run."""

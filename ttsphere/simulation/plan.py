@@ -15,8 +15,10 @@ from ttsphere.equations.forced import Tendency
 from ttsphere.errors import InputError
 from ttsphere.models.build import build_model
 from ttsphere.models.model import Model
+from ttsphere.models.perturbation import Perturbation, perturbation_of
 from ttsphere.models.tendencies import source_notes
 from ttsphere.output.layout import Layout
+from ttsphere.output.mean_layout import mean_layout
 from ttsphere.parallel import resources
 from ttsphere.scheme.problem import Problem
 from ttsphere.simulation.processes import choose_mesh
@@ -24,7 +26,7 @@ from ttsphere.simulation.schedule import DAY, Schedule, make_schedule
 from ttsphere.tt_solver.policy import RankPolicy
 
 Command = Literal["run", "compare"]
-MAP_FILE = "latlon.nc"
+MAP_FILE, MEANS_FILE = "latlon.nc", "means.nc"
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,11 @@ class Outputs:
     latlon: str | None
     cores: bool
     checkpoint_every: int | None
+
+    @property
+    def mean_map(self) -> str | None:
+        """Time means lie on the cube, unless the map is all that is written."""
+        return None if self.fields or self.zarr else self.latlon
 
 
 @dataclass(frozen=True)
@@ -51,6 +58,9 @@ class Plan:
     record: Mapping[str, Any]  # every option as it was resolved. For files, never for decisions
     chosen: frozenset[str]  # the options that the user left to the program, such as an auto `tol`
     notes: tuple[str, ...]
+    members: int = 1  # with more, this plans an ensemble, and `model` is that of member 0
+    perturbation: Perturbation | None = None
+    programs: dict[str, dict] | None = None  # by backend: compiled, and shared among the members
 
     def with_notes(self, *notes: str) -> "Plan":
         return replace(self, notes=(*self.notes, *notes))
@@ -59,7 +69,7 @@ class Plan:
         return None if backend == "dense" else self.ranks
 
     def solver(self, backend: str | None = None) -> Any:
-        """A new solver, which has built and compiled nothing. By default, the plan's first."""
+        """A new solver, which has built nothing. By default, the plan's first."""
         backend = backend or self.backends[0]
         if backend == "auto":
             from ttsphere.models.switching import SwitchingSolver
@@ -68,7 +78,10 @@ class Plan:
             return SwitchingSolver(*both, self.memory_needed("dense"))
         if backend != "dense" and self.ranks is None:
             raise ValueError("a plan for a dense run has no TT solver")
-        return self.model.solver(self.schedule.dt, self.mesh, self.ranks_of(backend))
+        solver: Any = self.model.solver(self.schedule.dt, self.mesh, self.ranks_of(backend))
+        if self.programs is not None:
+            solver.programs = self.programs.setdefault(backend, solver.programs)
+        return solver
 
     def memory_needed(self, backend: str) -> int:
         return int(self.model.memory_needed(self.ranks_of(backend)))
@@ -91,12 +104,24 @@ class Plan:
             files[MAP_FILE] = self.model.map_layout(self.outputs.latlon)
         return files
 
+    @property
+    def mean_layout(self) -> Layout | None:
+        if not self.schedule.mean_stride:
+            return None
+        size = self.outputs.mean_map
+        return mean_layout(self.model.map_layout(size) if size else self.model.layout)
+
     def output_bytes(self, from_step: int = 0) -> int:
         """What the files of fields will grow by, before Zarr's compression."""
+        schedule = self.schedule
+        files = [(layout, schedule.outputs_from(from_step)) for layout in self.layouts.values()]
+        spread = [(layout, 2 * count) for layout, count in files[:1] if self.members > 1]
+        if means := self.mean_layout:
+            files.append((means, schedule.means_by(schedule.steps) - schedule.means_by(from_step)))
         return len(self.backends) * sum(
-            layout.bytes(layout.fields) * self.schedule.outputs_from(from_step)
+            layout.bytes(layout.fields) * count
             + (layout.bytes(layout.fixed) if from_step == 0 else 0)
-            for layout in self.layouts.values()
+            for layout, count in files * self.members + spread
         )
 
     def check_size(self) -> None:
@@ -105,8 +130,8 @@ class Plan:
         if "dense" in self.backends:
             remedy = "lower --n, or use `ttsphere run --backend tt --no-fields`"
         resources.check_memory(self.memory_bytes, self.mesh, remedy)
-        for name, layout in self.layouts.items():
-            if name.endswith(".nc"):
+        for name, layout in {**self.layouts, MEANS_FILE: self.mean_layout}.items():
+            if layout and name.endswith(".nc"):
                 from ttsphere.output import netcdf_stream
 
                 netcdf_stream.check_size(layout)
@@ -141,11 +166,18 @@ def make_plan(
     backends = ("tt", "dense") if command == "compare" else (options.backend,)
     uses_tt = backends != ("dense",)
     outputs = _outputs(options, model, backends)
-    schedule, departures = _schedule(options, model)
+    perturbation = perturbation_of(options, model)
+    schedule, departures = _schedule(options, model, perturbation.step_share if perturbation else 1)
     ranks = _ranks(options, model, schedule.dt, mesh) if uses_tt else None
     overwrite = options.out is not None and options.overwrite
     _record_full_paths(options)
     notes += [*model.notes(), *source_notes(model, uses_tt)]
+    if options.members and not (outputs.fields or outputs.zarr or outputs.latlon):
+        notes.append("the members keep no fields, so there is no ensemble.nc; add --latlon")
+    if schedule.mean_stride and "kinetic_energy" in model.layout.fields:
+        notes.append("in means.nc, kinetic_energy is that of the mean wind, without the eddies'")
+    if perturbation and options.member is not None:
+        model = perturbation.applied(model, options.member)
     kind = "comparison" if command == "compare" else "run" if uses_tt else "dense run"
     return Plan(
         command,
@@ -161,6 +193,8 @@ def make_plan(
         MappingProxyType(options.record()),
         frozenset(options.chosen),
         (*notes, *options.notes(f"this {kind} of {model.name}"), *departures),
+        options.members or 1,
+        perturbation,
     )
 
 
@@ -176,13 +210,12 @@ def _outputs(options: Reading, model: Model, backends: tuple[str, ...]) -> Outpu
     )
 
 
-def _schedule(options: Reading, model: Model) -> tuple[Schedule, list[str]]:
+def _schedule(options: Reading, model: Model, share: float) -> tuple[Schedule, list[str]]:
     days = options.days
     if days is None and options.steps is None:
         days = options.settle("days", float(model.default_days))
-    schedule, notes = make_schedule(
-        model.stable_step(), days, options.steps, options.dt, options.output_every
-    )
+    times = options.steps, options.dt, options.output_every, options.mean_every
+    schedule, notes = make_schedule(share * model.stable_step(), days, *times)
     options.settle("dt", schedule.dt)
     return schedule, notes
 

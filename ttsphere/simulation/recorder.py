@@ -6,11 +6,13 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from ttsphere.files import too_short
 from ttsphere.models.model import Measurement
-from ttsphere.output.layout import FORMAT_VERSION, Band
+from ttsphere.output.layout import FORMAT_VERSION, TIME_BOUNDS, Band
 from ttsphere.output.table import Table
-from ttsphere.simulation.plan import MAP_FILE, Plan
+from ttsphere.simulation.plan import MAP_FILE, MEANS_FILE, Plan
 from ttsphere.simulation.schedule import DAY
 
 if TYPE_CHECKING:
@@ -40,19 +42,26 @@ class Recorder:
             name: _stream_class(name)(directory / name, layout, attributes)
             for name, layout in plan.layouts.items()
         }
+        self.schedule, self.mean_map, self.means = plan.schedule, plan.outputs.mean_map, None
+        if layout := plan.mean_layout:
+            self.means = _stream_class(MEANS_FILE)(directory / MEANS_FILE, layout, attributes)
         self.diagnostics = Table(directory / "diagnostics.csv")
         self.cores = directory / "cores" if plan.outputs.cores and backend == "tt" else None
 
     def create(self) -> None:
         for stream in self.streams.values():
             stream.create()
+        if self.means:
+            self.means.create()
         if self.cores:
             self.cores.mkdir(exist_ok=True)
 
-    def check(self, records: int) -> None:
+    def check(self, records: int, step: int) -> None:
         """Raises InputError unless every file still holds this many outputs."""
         for file in (*self.streams.values(), self.diagnostics):
             file.check(records)
+        if self.means:
+            self.means.check(self.schedule.means_by(step))
         if self.cores and not self.cores.is_dir():
             raise too_short(self.cores)
 
@@ -60,6 +69,8 @@ class Recorder:
         """Drop what was written after the checkpoint at `step`, which had this many outputs."""
         for file in (*self.streams.values(), self.diagnostics):
             file.rewind(records)
+        if self.means:
+            self.means.rewind(self.schedule.means_by(step))
         if self.cores:
             for path in self.cores.glob("step-*.npz"):
                 if path.name > _cores_name(step):
@@ -85,6 +96,21 @@ class Recorder:
         self.diagnostics.append(row)
         return measurement._replace(diagnostics=row)
 
+    def record_mean(self, mean: Any, step: int) -> None:
+        """Of the interval that ends at `step`. Its time is the interval's middle."""
+        assert self.means is not None
+        bounds = np.array(
+            [self.schedule.seconds(s) for s in (step - self.schedule.mean_stride, step)]
+        )
+        middle = float(bounds.mean())
+        if self.mean_map:
+            for band in self.model.map_bands(mean, self.mean_map):
+                self.means.write(band)
+        else:
+            self.model.measure(mean, middle, self.means.write, errors=False)
+        self.means.write(Band((), {TIME_BOUNDS: bounds}))
+        self.means.commit({"step": step, "time": middle, "days": middle / DAY})
+
     def _ranks(self, snapshot: Any) -> dict[str, float]:
         if self.backend == "dense":
             return {}
@@ -103,6 +129,8 @@ class Recorder:
     def flush(self) -> None:
         for file in (*self.streams.values(), self.diagnostics):
             file.flush()
+        if self.means:
+            self.means.flush()
 
 
 def _cores_name(step: int) -> str:

@@ -21,6 +21,7 @@ class Schedule:
     dt: float  # seconds
     steps: int
     output_stride: int
+    mean_stride: int = 0  # steps in each time mean, if there are any
 
     def seconds(self, step: int) -> float:
         """Model time, without the last-digit error of the product, so that six hours is 21600."""
@@ -28,6 +29,10 @@ class Schedule:
 
     def is_output(self, step: int) -> bool:
         return step % self.output_stride == 0 or step == self.steps
+
+    def means_by(self, step: int) -> int:
+        """How many time means have ended by this step."""
+        return step // self.mean_stride if self.mean_stride else 0
 
     def outputs_from(self, step: int) -> int:
         """How many outputs fall on this step or later."""
@@ -40,11 +45,13 @@ def make_schedule(
     steps: int | None = None,
     dt: float | None = None,
     output_every: float | None = None,
+    mean_every: float | None = None,
 ) -> tuple[Schedule, list[str]]:
     """The schedule for these options, and where it departs from them."""
     interval = output_every * HOUR if output_every else DEFAULT_INTERVAL
     length = (days or 0.0) * DAY
-    dt = dt or _default_step(stable_step, length, interval, output_every is not None)
+    span = (mean_every or 0.0) * HOUR
+    dt = dt or _default_step(stable_step, length, interval, output_every is not None, span)
     if max(length, interval) / MOST_STEPS > dt * 1e9 or length / MOST_STEPS > dt:
         raise InputError(f"a step of {dt:g} s makes too many steps; raise --dt or shorten the run")
     steps = max(1, round(length / dt)) if length else steps or 0
@@ -58,12 +65,22 @@ def make_schedule(
         notes.append(f"steps of {dt:.6g} s end the run at day {steps * dt / DAY:.6g}")
     if stride < steps and not math.isclose(stride * dt, interval):
         notes.append(f"steps of {dt:.6g} s give output every {stride * dt / HOUR:.6g} hours")
-    return Schedule(dt, steps, stride), notes
+    mean_stride = max(1, round(span / dt)) if span else 0
+    if span and not math.isclose(mean_stride * dt, span):
+        notes.append(f"steps of {dt:.6g} s give means over {mean_stride * dt / HOUR:.6g} hours")
+    if span and steps % mean_stride:
+        notes.append(
+            f"the last {steps % mean_stride * dt / HOUR:.6g} hours fill no whole --mean-every, so "
+            "their mean is written only if the run is resumed past it"
+        )
+    return Schedule(dt, steps, stride, mean_stride), notes
 
 
-def _default_step(stable: float, length: float, interval: float, interval_chosen: bool) -> float:
+def _default_step(
+    stable: float, length: float, interval: float, interval_chosen: bool, span: float
+) -> float:
     """A stable step that lands on every output time, unless that makes the run far dearer."""
-    times = [length, interval] if length else [interval]
+    times = [time for time in (length, interval, span) if time]
     longest = min(stable, *times)
     choices = [([*times, COMMON_PERIOD], 0.8 * longest), (times, min(0.5 * longest, CHEAP_STEP))]
     for targets, shortest in choices:

@@ -9,6 +9,9 @@ MASS_CHANGE = {
 
 
 def describe(summary: dict[str, Any]) -> str:
+    if "members" in summary or "runs" in summary:
+        lines = _ensemble(summary) if "members" in summary else _convergence(summary)
+        return "\n".join([*lines, f"Files are in {summary['out']}"])
     runs = [summary["tt"], summary["dense"]] if "tt" in summary else [summary]
     first = runs[0]
     lines = [
@@ -40,6 +43,37 @@ def describe(summary: dict[str, Any]) -> str:
         winner, factor = ("TT", speedup) if speedup > 1 else ("dense", 1 / speedup)
         lines.append(f"  {'speed ratio':<14}{speedup:.3g}: {winner} is {factor:.3g} times as fast")
     return "\n".join([*lines, f"Files are in {summary['out']}"])
+
+
+def _ensemble(summary: dict[str, Any]) -> list[str]:
+    runs = [member.get("tt", member) for member in summary["members"]]
+    stepping = sum(run["steps"] * (run["seconds_per_step"] or 0.0) for run in runs)
+    spread = summary["spread"]
+    return [
+        f"{summary['case']}, N = {summary['n']}: {len(runs)} members {summary['status']} at day "
+        f"{runs[-1]['days']:.6g}, from winds of {summary['perturb']:g} m/s, seed {summary['seed']}",
+        *(
+            f"  {f'spread of {name}':<18}{spread[name]:.3g} {units} (rms, at the end)"
+            for name, units in [("height", "m"), ("u", "m/s"), ("v", "m/s")]
+            if spread
+        ),
+        f"  {'stepping':<18}{stepping:.1f} s in all",
+        f"  {'compiling':<18}{sum(run['compile_seconds'] for run in runs):.1f} s",
+    ]
+
+
+def _convergence(summary: dict[str, Any]) -> list[str]:
+    norms = ("l1", "l2", "linf")
+    table = [["N", *norms, "order of l2", "steps", "stepping"]]
+    for run, order in zip(summary["runs"], [None, *summary["orders"]], strict=True):
+        errors = [f"{run['errors'][norm]:.3e}" if run["errors"] else "" for norm in norms]
+        observed = "" if order is None else f"{order:.2f}"
+        table.append([run["n"], *errors, observed, run["steps"], _duration(run["seconds"])])
+    return [
+        f"{summary['case']}, {summary['backend']}, day {summary['days']:.6g}: relative errors, "
+        f"from the {summary['against']}",
+        *(f"{n:>7}{''.join(f'{cell:>13}' for cell in cells)}" for n, *cells in table),
+    ]
 
 
 def _rows(run: dict[str, Any]) -> dict[str, str]:

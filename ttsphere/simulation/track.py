@@ -7,9 +7,11 @@ from typing import Any
 
 import jax
 
+from ttsphere.diagnostics.resolution import UNRESOLVED
 from ttsphere.errors import RunFailed
 from ttsphere.models.model import Measurement
 from ttsphere.models.tendencies import has_source
+from ttsphere.models.time_means import TimeMean
 from ttsphere.parallel.mesh import gather
 from ttsphere.simulation.plan import Plan
 from ttsphere.simulation.recorder import Recorder
@@ -39,6 +41,8 @@ class Track:
         self.plan, self.backend, self.directory = plan, backend, directory
         self.solver = plan.solver(backend)
         self.recorder = Recorder(directory, plan, backend)
+        stride = plan.schedule.mean_stride
+        self.mean = TimeMean(self.solver, stride) if stride else None
         self.tally = Tally()
         self.step = 0
         self.latest_seconds = 0.0  # what the last `advance` took, without compiling
@@ -56,17 +60,22 @@ class Track:
         self._update_tally()
 
     def restore(self, step: int, arrays: dict[str, Any], tally: dict[str, Any]) -> None:
+        if self.mean:
+            self.mean.restore(arrays.pop("mean", {}))
         self.state, self.step, self.tally = self.solver.restore(arrays), step, Tally(**tally)
         self._update_tally()
 
     def saved(self) -> tuple[dict[str, Any], dict[str, Any]]:
-        return jax.tree.map(gather, self.state._asdict()), asdict(self.tally)
+        arrays = jax.tree.map(gather, self.state._asdict())
+        if self.mean and (sums := self.mean.saved()):
+            arrays["mean"] = sums
+        return arrays, asdict(self.tally)
 
     def advance(self, steps: int) -> None:
         self._snapshot = self.measurement = None
         compiling, began = self.solver.compile_seconds, time.perf_counter()
         try:
-            self.state = self.solver.advance(self.state, steps)
+            self.state = (self.mean or self.solver).advance(self.state, steps)
         except RunFailed as failure:
             if self.plan.command == "compare":
                 raise RunFailed(f"{self.backend}: {failure}") from None
@@ -78,6 +87,13 @@ class Track:
         )
         self.tally.stepping_seconds += self.latest_seconds
         self.step += steps
+
+    def close_mean(self) -> Any:
+        """The snapshot of the time mean that ends at this step. Every process must call it."""
+        assert self.mean is not None
+        mean = self.mean.close(self.state)
+        self.tally.notes += [note for note in self.mean.notes if note not in self.tally.notes]
+        return mean
 
     def _update_tally(self) -> None:
         self.tally.compile_seconds += self.solver.compile_seconds - self._compile_seconds_counted
@@ -96,6 +112,8 @@ class Track:
         last = self.step == self.plan.schedule.steps
         measurement = self.recorder.record(self.snapshot(), self.step, self.seconds, errors=last)
         self.measurement = measurement if last else None
+        if (last or self.step == 0) and not any(UNRESOLVED in note for note in self.tally.notes):
+            self.tally.notes += filter(None, [self.plan.model.unresolved(self.snapshot())])
         if self.step == 0:
             self.tally.start_mass = measurement.diagnostics["mass"]
             self.tally.start_gross_mass = measurement.gross_mass

@@ -1,0 +1,58 @@
+import numpy as np
+import pytest
+import xarray as xr
+
+import ttsphere
+from ttsphere.models.time_means import TimeMean
+from ttsphere.tt.factors import Factors
+
+TURN = 4 * 86400  # seconds
+SPEED = 2 * np.pi * ttsphere.Planet.radius / TURN
+
+
+def test_the_mean_of_a_turning_wave_is_known_and_survives_a_restart(tmp_path):
+    problem = ttsphere.cases.from_functions(
+        tracer=lambda lon, lat: np.cos(np.radians(lat)) * np.cos(np.radians(lon)),
+        u=lambda lon, lat: SPEED * np.cos(np.radians(lat)),
+    )
+    options = {"problem": problem, "n": 20, "rank": 10, "dt": 1800, "mean_every": 24}
+    ttsphere.compare(days=2, out=tmp_path / "whole", output_every=0.5, **options)
+    stopped = ttsphere.run(steps=90, out=tmp_path / "cut", **options)
+    assert any("fill no whole --mean-every" in note for note in stopped.summary["notes"])
+    ttsphere.resume(tmp_path / "cut", problem=problem, days=2)
+
+    for half in ("dense", "tt"):
+        means = xr.load_dataset(tmp_path / "whole" / half / "means.nc")
+        assert means.days.values.tolist() == [0.5, 1.5]
+        assert str(means.time_bnds.values[1, 1]).startswith("2000-01-03T00:00")
+        phase = np.radians(means.lons) - np.pi / 2 * means.days
+        known = np.cos(np.radians(means.lats)) * np.cos(phase) * np.sinc(1 / 4)
+        assert abs(means.tracer - known).max() < 5e-3
+        steps = xr.load_dataset(tmp_path / "whole" / half / "fields.nc").tracer[48:]
+        bound = 1e-14 if half == "dense" else stopped.summary["tol"]
+        np.testing.assert_allclose(means.tracer[1], np.trapezoid(steps, axis=0) / 48, atol=bound)
+    assert (xr.load_dataset(tmp_path / "cut" / "means.nc").tracer == means.tracer).all()
+
+    files = ttsphere.plot(tmp_path / "cut" / "means.nc", view="world", day=2, format="svg")
+    assert files[0].name == "tracer_time_mean_world.svg"
+    assert "mean of days 1 to 2" in files[0].read_text("utf-8")
+
+
+def test_a_sum_of_trains_keeps_a_faint_wave_on_a_deep_layer(solvers):
+    solver = solvers.tt("williamson2", 64, tol=1e-5)
+    solver.peak_rank, mean = 2, TimeMean(solver, 40)
+    x = np.linspace(0, 1, 64)
+    for step in range(40):
+        basis, scales = np.linalg.qr(np.stack([x**0, np.sin(9 * x - step / 9)], axis=1))
+        core = (scales @ np.diag([1, 1e-6]) @ scales.T)[None, None]
+        mean._terms.append(Factors(np.array([[basis.T, basis.T]]), core))
+    bases, core = mean._rounded()
+    waves = np.sin(9 * x - np.arange(40)[:, None] / 9)
+    found = bases[0, 0].T @ core[0, 0] @ bases[0, 1]
+    assert core.shape[-1] == 3
+    np.testing.assert_allclose(found, 40 + 1e-6 * waves.T @ waves, rtol=0, atol=1e-11)
+
+
+def test_the_plane_has_no_time_means():
+    with pytest.raises(ttsphere.InputError, match="does not apply to the planar"):
+        ttsphere.run(case="planar-kelvin", n=16, mean_every=1)

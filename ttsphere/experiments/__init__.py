@@ -1,0 +1,1 @@
+"""Work on whole runs: ensembles, studies of convergence, and spectra and zonal means."""

@@ -1,0 +1,83 @@
+"""ensemble.nc: the mean and the standard deviation over the members, one face at a time."""
+
+import json
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ttsphere.experiments.states import open_fields
+from ttsphere.files import replacing
+from ttsphere.output.layout import Band, Layout
+from ttsphere.output.netcdf_stream import NetcdfStream
+from ttsphere.simulation.plan import Plan
+
+FILE = "ensemble.nc"
+KINDS = {"mean": "mean over the members", "spread": "standard deviation over the members"}
+
+
+def write(plan: Plan, members: Sequence[Path], directory: Path) -> dict[str, float] | None:
+    """From the first file of fields that the members have. Returns each last spread's rms."""
+    if not plan.layouts:
+        return None
+    source, layout = next(iter(plan.layouts.items()))
+    directory.mkdir(exist_ok=True)
+    with ExitStack() as files, replacing(directory / FILE) as partial:
+        runs = [files.enter_context(open_fields(member / source)) for member in members]
+        kept = ("Conventions", "format_version", "case", "backend", "ttsphere_version")
+        attributes = {key: runs[0].attrs[key] for key in kept} | {
+            "title": f"{runs[0].attrs['title']}, {len(runs)} members",
+            "configuration": json.dumps(plan.configuration),
+        }
+        stream = NetcdfStream(partial, _layout(layout), attributes)
+        stream.create()
+        on_cube, steps = "nf" in layout.sizes, [run["step"].values for run in runs]
+        # A member that was extended keeps its old last state, which the others may not have.
+        for step in reduce(np.intersect1d, steps):
+            records, squares = [int(np.searchsorted(own, step)) for own in steps], {}
+            for name in layout.fields:
+                squares[name] = 0.0
+                for face in [(face,) for face in range(layout.sizes["nf"])] if on_cube else [()]:
+                    pairs = zip(runs, records, strict=True)
+                    mean, spread = _moments(
+                        run[name].variable[(i, *face)].values for run, i in pairs
+                    )
+                    stream.write(Band((*face, 0), {f"{name}_mean": mean, f"{name}_spread": spread}))
+                    if step == plan.schedule.steps:
+                        squares[name] += float(np.sum(_shares(runs[0]) * spread**2))
+            stream.commit({name: runs[0][name].values[records[0]] for name in layout.clock})
+    return {name: total**0.5 for name, total in squares.items()}
+
+
+def _layout(layout: Layout) -> Layout:
+    fields = {}
+    for name, variable in layout.fields.items():
+        about = {key: text for key, text in variable.attributes.items() if key != "standard_name"}
+        for kind, text in KINDS.items():
+            named = about | {"long_name": f"{about['long_name']}: {text}"}
+            fields[f"{name}_{kind}"] = variable._replace(attributes=named)
+    return replace(layout, fields=fields)
+
+
+def _moments(members: Iterable[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """By Welford's method, which holds one member at a time and loses no digits to the mean."""
+    mean: Any = 0.0
+    squares: Any = 0.0
+    for count, values in enumerate(members, 1):
+        apart = values - mean
+        mean = mean + apart / count
+        squares = squares + apart * (values - mean)
+    return mean, np.sqrt(squares / (count - 1))
+
+
+def _shares(run: Any) -> np.ndarray:
+    """Of the globe's area, in each cell of a face or of the map."""
+    if "area" in run:
+        areas = run["area"][0].values
+        return areas / (run.sizes["nf"] * areas.sum())
+    bands = np.cos(np.radians(run["lat"].values))[:, None]
+    return bands / (run.sizes["lon"] * bands.sum())
