@@ -17,7 +17,7 @@ def test_stations_see_the_fields_and_their_gradients(quick_jit):
 
     wind = {"u": lambda lon, lat: 30 * np.cos(np.radians(lat))}
     problem = ttsphere.cases.from_functions(tracer=hill, **wind)
-    model = Simulator(problem=problem, n=16, tiles_per_edge=2, steps=1, dt=3600, backend="dense")
+    model = Simulator(problem=problem, n=24, tiles_per_edge=2, steps=1, dt=3600, backend="dense")
 
     def observed(lon, amplitude):
         fields = model({"tracer": amplitude * model.start["tracer"]}, lon=lon, lat=LAT).fields
@@ -41,4 +41,4 @@ def test_stations_are_of_sixth_order_at_order_five(quick_jit):
         found = np.sum(grid.all_points()[:, *cells] * weights, axis=(-2, -1))
         return abs(found - from_lon_lat(*np.radians([LON, LAT]))).max()
 
-    assert error(Grid(16, order=5)) > 40 * error(Grid(32, order=5))
+    assert error(Grid(64, order=5)) > 40 * error(Grid(128, order=5))

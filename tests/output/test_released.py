@@ -55,7 +55,8 @@ def test_a_dense_checkpoint_resumes_to_the_released_numbers(released):
     frames = []
     result = ttsphere.resume(released / "dense", steps=10, callbacks=frames.append)
     assert result.diagnostics().step.values.tolist() == [0, 3, 10]
-    assert result.summary["notes"] == ["with tracers over a bed, only momentum is damped"]
+    assert result.summary["notes"][0] == "with tracers over a bed, only momentum is damped"
+    assert ["unresolved at N = 8" in note for note in result.summary["notes"][1:]] == [True]
     assert_released_numbers(released, "williamson5", frames[-1])
 
 
