@@ -169,7 +169,9 @@ def test_a_dry_run_prints_a_configuration_and_writes_nothing(tmp_path, monkeypat
 
 
 # Those that need a file of the user's are run in tests/experiments.
-@pytest.mark.parametrize("example", [e for e in EXAMPLES if not ttsphere.load_config(e).init], ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "example", [e for e in EXAMPLES if not ttsphere.load_config(e).init], ids=lambda path: path.stem
+)
 def test_examples_run(example, tmp_path):
     assert invoke("run", example, "--dry-run").exit_code == 0
     done = invoke("run", example, "--n", 16, "--steps", 2, "--out", tmp_path)
