@@ -11,6 +11,7 @@ from functools import cache
 from typing import Any
 
 import jax
+import numpy as np
 from llvmlite import binding, ir
 
 from ttsphere.native.builder import (
@@ -72,7 +73,7 @@ def fails(code: Code, routine: str, *arguments: Any) -> Raw:
     return code.ir.icmp_signed("!=", info.get(), I32(0))
 
 
-def spoil(target: Array, count: int) -> None:
+def spoil(target: Array, count: Int | int) -> None:
     """Fill a result with NaN, as JAX does when a factorisation fails."""
     with target.code.loop(0, count) as index:
         (target + index).set(F64(math.nan))
@@ -82,7 +83,9 @@ def _copy(code: Code, target: Array, source: Array, count: int) -> None:
     code.call("llvm.memcpy.p0.p0.i64", VOID, target.raw, source.raw, I64(8 * count), I1(0))
 
 
-def rows_in_use(matrix: Array, rows: int, length: Int | int, stride: int | None = None) -> Int:
+def rows_in_use(
+    matrix: Array, rows: Int | int, length: Int | int, stride: int | None = None
+) -> Int:
     """How many rows are left without the zero ones at the end."""
     code, builder = matrix.code, matrix.code.ir
     used = code.slot(I64(0))
@@ -96,6 +99,10 @@ def rows_in_use(matrix: Array, rows: int, length: Int | int, stride: int | None 
     return used.get_int()
 
 
+def _integers(array: Array, count: int) -> list[Int]:
+    return [array[position].get_int() for position in range(count)]
+
+
 @dataclass(frozen=True)
 class NativeLinalg:
     """The operations of `tt.linalg.Linalg`, for float64 on the CPU."""
@@ -104,36 +111,45 @@ class NativeLinalg:
     padded: bool = False  # whether matrices may end in rows of zeros, which then cost little
 
     def _launch(
-        self, write: Any, inputs: list[jax.Array], shape: tuple, cost: int, **options: Any
+        self,
+        write: Any,
+        sizes: list[int],
+        inputs: list[jax.Array],
+        shape: tuple,
+        cost: int,
+        **options: Any,
     ) -> jax.Array:
+        """`sizes` is the kernel's last input, so that one compilation serves every size."""
         items = math.prod(shape[:-2])
         threads = self.threads if items * cost > WORTH_SHARING else 1
         output = jax.ShapeDtypeStruct(shape, inputs[0].dtype)
-        return launch(write, inputs, [output], items=items, threads=threads, **options)[0]
+        operands: list[Any] = [*inputs, np.array(sizes, np.int32)]
+        return launch(write, operands, [output], items=items, threads=threads, **options)[0]
 
     def matmul(
         self, a: jax.Array, b: jax.Array, *, transpose_b: bool = False, add: jax.Array | None = None
     ) -> jax.Array:
-        rows, inner = a.shape[-2:]
-        columns = b.shape[-2 if transpose_b else -1]
-        b_step = inner * columns if b.ndim > 2 else 0
-
-        def write(code: Code, item: Int, _: Array, left: Array, right: Array, *out: Array) -> None:
-            left, right = left + item * (rows * inner), right + item * b_step
-            result = out[-1] + item * (rows * columns)
-            sizes: list[Any] = [columns, rows, inner]
+        def write(code: Code, item: Int, _: Array, left: Array, right: Array, *rest: Array) -> None:
+            *_added, given, out = rest
+            rows, inner, columns, b_rows, b_columns, b_is_batched = _integers(given, 6)
+            left, right = left + item * rows * inner, right + item * b_is_batched * inner * columns
+            result = out + item * rows * columns
+            sizes = [columns, rows, inner]
             if self.padded:
                 sizes[1] = rows_in_use(left, rows, inner)
-                sizes[0 if transpose_b else 2] = rows_in_use(right, *b.shape[-2:])
+                sizes[0 if transpose_b else 2] = rows_in_use(right, b_rows, b_columns)
             if self.padded and add is None:
                 with code.when(sizes[0] * sizes[1] < rows * columns):
-                    size = I64(8 * rows * columns)
+                    size = (8 * rows * columns).raw
                     code.call("llvm.memset.p0.i64", VOID, result.raw, I8(0), size, I1(0))
-            operands = right, b.shape[-1], left, inner, float(add is not None), result, columns
+            operands = right, b_columns, left, inner, float(add is not None), result, columns
             fortran(code, "dgemm", "T" if transpose_b else "N", "N", *sizes, 1.0, *operands)
 
+        rows, inner = a.shape[-2:]
+        columns = b.shape[-2 if transpose_b else -1]
         return self._launch(
             write,
+            [rows, inner, columns, *b.shape[-2:], b.ndim > 2],
             [a, b] if add is None else [a, b, add],
             (*a.shape[:-1], columns),
             2 * rows * inner * columns,
@@ -145,23 +161,28 @@ class NativeLinalg:
         count, length = vectors.shape[-2:]
         room = 64 * count
 
-        def write(code: Code, item: Int, scratch: Array, _: Array, out: Array) -> None:
-            matrix = out + item * (count * length), length, scratch, scratch + count, room, 0
+        def write(
+            code: Code, item: Int, scratch: Array, _: Array, given: Array, out: Array
+        ) -> None:
+            (length,) = _integers(given, 1)
+            matrix = out + item * count * length, length, scratch, scratch + count, room, 0
             used = rows_in_use(matrix[0], count, length) if self.padded else count
             fortran(code, "dgeqrf", length, used, *matrix)
             fortran(code, "dorgqr", length, used, used, *matrix)
 
         cost = 20 * count * count * length
         options = {"key": self.padded, "scratch": count + room, "overwrite": {0: 0}}
-        return self._launch(write, [vectors], vectors.shape, cost, **options)
+        return self._launch(write, [length], [vectors], vectors.shape, cost, **options)
 
     def solve_positive(self, matrix: jax.Array, right: jax.Array) -> jax.Array:
         size, columns = right.shape[-2:]
 
-        def write(code: Code, item: Int, scratch: Array, a: Array, _: Array, out: Array) -> None:
+        def write(code: Code, item: Int, scratch: Array, a: Array, *rest: Array) -> None:
+            _, given, out = rest
+            (columns,) = _integers(given, 1)
             _copy(code, scratch, a + item * (size * size), size * size)
             failed = fails(code, "dpotrf", "L", size, scratch, size)
-            sizes, result = (columns, size, 1.0), out + item * (size * columns)
+            sizes, result = (columns, size, 1.0), out + item * size * columns
             for turn in "TN":
                 fortran(code, "dtrsm", "R", "L", turn, "N", *sizes, scratch, size, result, columns)
             with code.when(failed):
@@ -169,4 +190,4 @@ class NativeLinalg:
 
         cost = 10 * size * size * columns
         options = {"key": None, "scratch": size * size, "overwrite": {1: 0}}
-        return self._launch(write, [matrix, right], right.shape, cost, **options)
+        return self._launch(write, [columns], [matrix, right], right.shape, cost, **options)
