@@ -1,6 +1,7 @@
 """The counts of work, and the prices put on them."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import jax
 import jax.numpy as jnp
@@ -62,11 +63,27 @@ def test_the_formula_for_a_tt_step_follows_the_products_that_it_traces(n, rank):
     assert work.matrix + work.core == pytest.approx(product_flops(traced.jaxpr), rel=0.15)
 
 
-@pytest.mark.parametrize(("n", "rank"), [(48, 48), (192, 48), (1024, 256)])
-def test_a_step_that_forms_its_tiles_is_priced_above_a_dense_one(n, rank):
-    prices = costs.nearest_prices("tuned")
-    dense = prices["dense"].seconds(dense_work(STENCIL, Grid(n)))
-    assert costs.tt_seconds(prices, STENCIL, Grid(n), rank) > dense
+@pytest.mark.parametrize(
+    ("n", "rank", "formed"),
+    [(48, 48, True), (192, 48, True), (1024, 256, True), (192, 47, False), (1024, 255, False)],
+)
+def test_a_step_pays_for_its_fluxes_once_and_as_dense_if_it_forms_tiles(solvers, n, rank, formed):
+    state = SimpleNamespace(core=np.empty((rank, rank)))
+    assert solvers.tt("williamson2", n, rank=rank).forms_tiles(state) == formed
+
+    def paid(backend, *names):
+        """The price of a TT step, if only these kinds of work cost anything."""
+        free = costs.Prices(0, 0, 0, 0, 0)
+        prices = {"tt": free, "dense": free, backend: free._replace(**dict.fromkeys(names, 1))}
+        return costs.tt_seconds(prices, STENCIL, Grid(n), rank)
+
+    dense, tt = dense_work(STENCIL, Grid(n)), tt_work(STENCIL, Grid(n), rank)
+    fluxes = [paid(backend, "pointwise", "strips") for backend in ("dense", "tt")]
+    if formed:
+        assert fluxes == [dense.pointwise + dense.strips, 0]
+    else:
+        assert fluxes == [0, tt.pointwise + tt.strips]
+    assert paid("tt", "matrix", "core") == tt.matrix + tt.core > 0
 
 
 def timings(prices, points):

@@ -3,10 +3,12 @@ import math
 import tracemalloc
 from dataclasses import replace
 
+import jax
 import numpy as np
 import pytest
 
 from ttsphere.errors import RunFailed
+from ttsphere.native import xla
 from ttsphere.planar.cases import CASES, manufactured
 from ttsphere.planar.compiled import tt_solver
 from ttsphere.planar.compressed import TTSolver
@@ -104,6 +106,7 @@ def test_two_threads_share_a_dense_step():
     assert final_error(DenseSolver(setup)) == pytest.approx(6.984e-6, rel=1e-3)
 
 
+@pytest.mark.short
 @pytest.mark.parametrize("backend", ["dense", "tt"])
 @pytest.mark.parametrize("name", ["tide", "manufactured"])
 def test_a_restored_state_gives_the_same_bits(name, backend):
@@ -132,11 +135,42 @@ def test_a_step_that_is_too_long_names_the_place_and_the_remedy(name, backend):
         solver.advance(solver.start(), 200)
 
 
+@pytest.fixture
+def peak_bytes(monkeypatch):
+    """Measures a start and a step. Python sees neither XLA's buffers nor the kernels' scratch."""
+    buffers, scratches = [], [0]
+    call, add_handler = jax.stages.Compiled.__call__, xla.add_handler
+
+    def recorded_call(program, *arguments):
+        sizes = program.memory_analysis()
+        buffers.append(
+            sizes.argument_size_in_bytes + sizes.temp_size_in_bytes + sizes.output_size_in_bytes
+        )
+        return call(program, *arguments)
+
+    def recorded_handler(body, inputs, output_bytes, items, scratch, threads):
+        scratches.append(8 * scratch * min(items, threads))
+        add_handler(body, inputs, output_bytes, items, scratch, threads)
+
+    def measure(solver):
+        solver.advance(solver.start(), 1)  # compiling is slow while allocations are traced
+        tracemalloc.start()
+        solver.advance(solver.start(), 1)
+        on_host = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return {"host": on_host, "buffers": max(buffers), "scratch": max(scratches)}
+
+    monkeypatch.setattr(jax.stages.Compiled, "__call__", recorded_call)
+    monkeypatch.setattr(xla, "add_handler", recorded_handler)
+    return measure
+
+
 @pytest.mark.parametrize("name", ["inertia-gravity", "manufactured"])
-def test_tt_forms_nothing_as_large_as_the_grid(name):
-    solver = tt_solver(paper_setup(name, "upwind3", 8192), 1e-9)
-    tracemalloc.start()
-    solver.advance(solver.start(), 1)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 0.25 * 8 * 8192**2
+def test_tt_forms_nothing_as_large_as_the_grid(name, peak_bytes):
+    peak = peak_bytes(tt_solver(paper_setup(name, "upwind3", 8192), 1e-9))
+    assert min(peak.values()) > 8 * 8192  # each of the three has been seen
+    assert sum(peak.values()) < 0.25 * 8 * 8192**2
+
+
+def test_that_measure_sees_the_grids_of_a_dense_step(peak_bytes):
+    assert peak_bytes(solver_of("tide", "dense"))["buffers"] > 2 * 3 * 8 * 21**2
