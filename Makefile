@@ -2,13 +2,33 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint
+PYTEST = pytest -q --numprocesses 2 --dist loadfile --no-loadscope-reorder
+EXTRAS = --extra codecs --extra grib --extra learn
+
+.PHONY: demo test test-short test-lowest lint
 
 demo: $(VENV)/.installed
 	$(BIN)/ttsphere compare --out demo --overwrite
 
 test: $(VENV)/.installed-test
-	$(BIN)/pytest -q --numprocesses 2 --dist loadfile
+	$(BIN)/$(PYTEST)
+
+# With XLA's own settings, which `make test` trades for quicker compilation.
+test-short: $(VENV)/.installed-test
+	XLA_FLAGS= $(BIN)/$(PYTEST) -m short
+
+# Every dependency at its lower bound. PYTHON should be the oldest that pyproject.toml allows.
+test-lowest: VENV = build/lowest
+test-lowest:
+	$(PYTHON) -m venv --clear $(VENV)
+	$(BIN)/python -m pip install --quiet uv
+	$(BIN)/uv pip compile --quiet --python $(BIN)/python --resolution lowest-direct $(EXTRAS) \
+		pyproject.toml --output-file $(VENV)/pins.txt
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode \
+		--requirement $(VENV)/pins.txt --editable . hypothesis pytest pytest-xdist teneva tensorly
+	$(BIN)/$(PYTEST) -m short
+	$(BIN)/$(PYTEST) -m "not short" tests/readers tests/output tests/compressibility \
+		tests/cli/test_compress.py
 
 lint: $(VENV)/.installed-test
 	$(BIN)/ruff check .

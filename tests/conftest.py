@@ -1,5 +1,7 @@
+import gc
 import math
 import os
+import tempfile
 from pathlib import Path
 
 # Before JAX starts: threaded BLAS under several devices is very slow, and the sharding tests need
@@ -21,13 +23,40 @@ from ttsphere.tt_solver.policy import RankPolicy
 from ttsphere.tt_solver.solver import TTSolver
 from ttsphere.tt_solver.tolerance import default_tolerance
 
-# The tests' programs are small, so compiling them takes longer than running them.
-os.environ["XLA_FLAGS"] = " ".join(
-    [os.environ.get("XLA_FLAGS", ""), "--xla_backend_optimization_level=1"]
-    + ["--xla_cpu_use_fusion_emitters=false"] * (jax.__version_info__ < (0, 11))
-)
+# The tests' programs are small, so optimising them takes far longer than running them. With
+# XLA_FLAGS set, even to nothing, they are compiled as a user's are.
+QUICK_COMPILER = ["--xla_backend_optimization_level=0", "--xla_cpu_parallel_codegen_split_count=1"]
+if jax.__version_info__ < (0, 11):
+    QUICK_COMPILER.append("--xla_cpu_use_fusion_emitters=false")
+os.environ.setdefault("XLA_FLAGS", " ".join(QUICK_COMPILER))
 
 REAL_DATA = Path(__file__).parents[2] / "shared" / "data" / "real"
+
+
+def pytest_configure(config):
+    """One empty cache for the workers and subprocesses of this run, in place of the user's."""
+    if not hasattr(config, "workerinput"):
+        folder = tempfile.TemporaryDirectory(prefix="ttsphere-tests-")
+        config.add_cleanup(folder.cleanup)
+        os.environ["XDG_CACHE_HOME"] = folder.name
+    settings = {
+        "jax_compilation_cache_dir": os.path.join(os.environ["XDG_CACHE_HOME"], "jax"),
+        "jax_persistent_cache_min_compile_time_secs": 0,
+    }
+    for name, value in settings.items():
+        jax.config.update(name, value)
+        os.environ[name.upper()] = str(value)
+
+
+def pytest_collection_modifyitems(items):
+    """The folders of many quick files go last, so that the workers finish together."""
+    items.sort(key=lambda item: item.path.parent.name in ("readers", "sphere", "tt"))
+
+
+def pytest_collection_finish():
+    """Spare the garbage collector its passes over all that was imported."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture

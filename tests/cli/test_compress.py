@@ -68,6 +68,7 @@ def test_the_file_s_text_stays_text_in_every_output(cli, analysis):
     assert (saved["format_version"], saved["fields"][0]["name"]) == (1, name)
 
 
+@pytest.mark.short
 def test_trains_are_saved_and_exported(cli):
     saved = json.loads(cli("compress a.nc --var t --slices 0 --save t.npz --json").stdout)["saved"]
     assert saved["bytes"] == Path("t.npz").stat().st_size

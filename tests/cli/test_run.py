@@ -36,6 +36,7 @@ def comparison(tmp_path_factory):
     return out, json.loads(done.stdout), done.stderr
 
 
+@pytest.mark.short
 def test_the_summary_follows_from_the_files(comparison):
     out, summary, stderr = comparison
     tt, dense = (xr.load_dataset(out / name / "fields.nc") for name in ("tt", "dense"))
@@ -73,6 +74,7 @@ def test_tracers_are_written_and_accounted_for(comparison, backend):
     assert list(drifts) == ["constant", "gaussian_hill"] and max(drifts.values()) < 1e-12
 
 
+@pytest.mark.short
 def test_every_format_holds_the_same_state(comparison):
     out = comparison[0] / "tt"
     fields, maps = xr.load_dataset(out / "fields.nc"), xr.load_dataset(out / "latlon.nc")

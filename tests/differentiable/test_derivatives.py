@@ -68,6 +68,7 @@ def test_the_gradient_in_every_input_of_shallow_water(options, bound, pattern, q
         assert np.vdot(gradient[name], direction) == pytest.approx(expected, rel=bound), name
 
 
+@pytest.mark.short
 @pytest.mark.parametrize(
     ("options", "bound"),
     [({"backend": "dense", "tiles_per_edge": 2, "devices": 3}, 1e-6), ({"rank": 5}, 1e-4)],

@@ -76,6 +76,7 @@ def test_the_kernels_equal_plain_jax(solvers, untiled):
     assert abs(solvers.fields(solver, solver.advance(solver.start(), 20)) - untiled).max() < 1e-13
 
 
+@pytest.mark.short
 def test_rows_cut_into_pieces_give_the_same_result(solvers, monkeypatch):
     monkeypatch.setattr(kernel, "LONGEST_PIECE", 8)  # 17 cells become 8, 8 and 1
     results = []

@@ -24,6 +24,7 @@ def mapped(function, values):
     )
 
 
+@pytest.mark.short
 @pytest.mark.parametrize("size", [3, 16, 21])
 def test_a_compiled_function_equals_jax_up_to_the_last_cell(size):
     def function(x):
@@ -34,6 +35,7 @@ def test_a_compiled_function_equals_jax_up_to_the_last_cell(size):
     np.testing.assert_allclose(mapped(function, values), function(values), rtol=2e-15)
 
 
+@pytest.mark.short
 @pytest.mark.parametrize("threads", [1, 3])
 def test_scratch_that_cannot_be_allocated_is_an_error(threads):
     def write(code, item, scratch, source, out):
@@ -46,6 +48,7 @@ def test_scratch_that_cannot_be_allocated_is_an_error(threads):
     assert launch(write, [values], [values], scratch=1, **options)[0].sum() == 4
 
 
+@pytest.mark.short
 def test_a_failed_cholesky_factorisation_spoils_its_own_result_only():
     matrices = jnp.array([np.diag(d) for d in ([1, 2], [1, -2], [1, 0], [1, np.nan], [4, 4])])
     right = jnp.ones((5, 2, 3))
@@ -54,6 +57,7 @@ def test_a_failed_cholesky_factorisation_spoils_its_own_result_only():
     np.testing.assert_allclose(ours, JaxLinalg().solve_positive(matrices, right))
 
 
+@pytest.mark.short
 def test_native_linear_algebra_equals_plain_jax():
     random = np.random.default_rng(1)
     a, b, c = (jnp.asarray(random.normal(size=s)) for s in [(6, 5, 40), (6, 7, 40), (6, 5, 7)])

@@ -13,6 +13,7 @@ from ttsphere.native.kernel import unavailable
 reason = unavailable.__wrapped__
 
 
+@pytest.mark.short
 def test_the_kernels_load_here():
     assert unavailable() is None
 
@@ -23,6 +24,7 @@ def test_another_interface_version_is_the_reason(monkeypatch, version):
     assert "written for version {}.{} ".format(*version) in reason()
 
 
+@pytest.mark.short
 def test_xla_hears_the_version_that_the_handler_was_written_for(monkeypatch):
     monkeypatch.setattr(xla, "VERSION", (0, 0))  # older than any that XLA takes
     assert "cannot load" in reason()

@@ -105,10 +105,12 @@ def assert_equals_jax(functions, rtol):
         assert_same(found, expected, rtol, str(jax.make_jaxpr(function)(1.0, 1.0)))
 
 
+@pytest.mark.short
 def test_exact_operations_equal_jax_to_the_bit():
     assert_equals_jax(EXACT, rtol=0)
 
 
+@pytest.mark.short
 def test_elementary_functions_equal_jax_to_rounding():
     assert_equals_jax(ROUNDED, rtol=1e-13)
 
@@ -151,6 +153,7 @@ def test_the_refined_inverse_root_of_avx512_is_right_on_any_processor():
     assert_same(compiled(emit, 1)[0], np.asarray(lax.rsqrt(PAIRS[0])), rtol=5e-16)
 
 
+@pytest.mark.short
 @pytest.mark.parametrize(
     ("function", "named"),
     [

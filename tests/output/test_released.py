@@ -51,6 +51,7 @@ def test_a_dense_run_gives_the_released_numbers(released, case):
     assert_released_numbers(released, case, frames[-1])
 
 
+@pytest.mark.short
 def test_a_dense_checkpoint_resumes_to_the_released_numbers(released):
     frames = []
     result = ttsphere.resume(released / "dense", steps=10, callbacks=frames.append)
@@ -71,6 +72,7 @@ def test_an_adaptive_checkpoint_resumes_with_its_stored_tolerance(released):
     assert len(list((run / "cores").iterdir())) == 3
 
 
+@pytest.mark.short
 def test_cores_and_trains_open(released):
     cores = ttsphere.load_cores(released / "tt" / "cores" / "step-0000000000.npz")
     hill = cores.evaluate(np.array([-90.0, -60.0]), np.zeros(2))["tracer"]

@@ -209,6 +209,7 @@ def test_singular_values_are_the_rms_of_each_mode():
     np.testing.assert_allclose(curves.spectrum(faces)[:3], [3, 0.5, 0], atol=1e-14)
 
 
+@pytest.mark.short
 def test_a_planar_run_is_drawn_flat_with_x_to_the_right(tmp_path):
     options = {"n": 16, "steps": 0, "backend": "dense", "progress": False}
     result = ttsphere.run(case="planar-kelvin", out=tmp_path, **options)

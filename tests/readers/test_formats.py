@@ -52,6 +52,7 @@ def contents(folder):
     return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
 
 
+@pytest.mark.short
 @pytest.mark.parametrize("kind", [*NETCDF, "zarr2", "zarr3", "grib"])
 def test_every_format_reads_alike_and_is_left_untouched(analysis, tmp_path, kind):
     path = tmp_path / "no extension [1] {é}"

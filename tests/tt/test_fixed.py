@@ -47,6 +47,7 @@ def test_it_agrees_with_eager_rounding(samples, error, rank, tol):
         assert error(y, x.round(tol, rank)) < 1e-13
 
 
+@pytest.mark.short
 def test_vmap_and_shard_map(samples, error, x64):
     trains = [samples.train((5, 4, 6), 4) for _ in range(4)]
     batch = jax.tree.map(lambda *cores: jnp.stack(cores), *trains)
@@ -93,6 +94,7 @@ def test_gradient_of_a_padded_train(samples, x64, rank):
     assert_gradient_matches_differences(loss, x, samples.random)
 
 
+@pytest.mark.short
 def test_zero_has_a_finite_gradient(x64):
     zero = tt.TensorTrain([np.zeros((1, 4, 3)), np.zeros((3, 4, 1))])
     gradient = jax.jit(jax.grad(lambda x: tt.round_fixed(x, 2)[0].norm()))(zero)

@@ -83,6 +83,7 @@ def test_a_cap_that_bites_is_reported(solvers, bell):
     assert "bites" not in " ".join(bell.notes)
 
 
+@pytest.mark.short
 def test_the_kernels_equal_plain_jax(solvers, monkeypatch):
     monkeypatch.setattr(kernel, "LONGEST_PIECE", 32)  # the last piece is one cell
     tuned, plain = (solvers.tt("lauter", 33, rank=10, tuned=flag) for flag in (True, False))
