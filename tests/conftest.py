@@ -126,7 +126,8 @@ class Solvers:
 
     def tt(self, *arguments, tol=None, rank=None, max_rank=None, **options):
         setup = self.setup(*arguments, **options)
-        return TTSolver(*setup, RankPolicy(tol or default_tolerance(*setup), max_rank, rank))
+        policy = RankPolicy(tol or default_tolerance(*setup), max_rank, rank, is_default=not tol)
+        return TTSolver(*setup, policy)
 
     def after(self, solver, days):
         return solver.advance(solver.start(), round(days * 86400 / solver.discretisation.dt))

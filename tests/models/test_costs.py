@@ -1,6 +1,7 @@
 """The counts of work, and the prices put on them."""
 
 from dataclasses import replace
+from functools import partial
 from types import SimpleNamespace
 
 import jax
@@ -56,9 +57,12 @@ def test_the_formula_for_a_tt_step_follows_the_products_that_it_traces(n, rank):
     config = Config(case="williamson2", n=n, rank=rank, kernels="jax", no_fields=True)
     plan = make_plan("run", config)
     solver = plan.solver("tt")
-    arguments = solver.tables, (state := solver.start())
+    state = solver.start()
+    step = partial(solver.step_for(state), solver.layout)
     with jax.enable_x64(True):
-        traced = jax.make_jaxpr(solver.layout.sharded(solver._step, arguments, state))(*arguments)
+        arguments = solver.tables, state
+        weighed = solver.layout.sharded(lambda a, b: step(a, jnp.ones(4), b)[0], arguments, state)
+        traced = jax.make_jaxpr(weighed)(*arguments)
     work = tt_work(solver.layout.stencil, Grid(n), rank)
     assert work.matrix + work.core == pytest.approx(product_flops(traced.jaxpr), rel=0.15)
 

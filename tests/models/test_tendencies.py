@@ -60,8 +60,6 @@ def test_a_tracer_may_start_at_zero_and_its_change_is_then_absolute(tmp_path):
     with result.dataset() as fields:
         assert result.summary["mass_change"] == pytest.approx(float(fields.area.sum()))
     assert result.summary["mass_change_is"] == "absolute" and "is absolute" in str(result)
-    plan = make_plan("run", make_config({"n": 8}), empty, lambda *_: {"tracer": 0.01})
-    assert "starts at zero" in plan.notes[-1]
     with pytest.raises(InputError, match=r"give tracer=0\.0"):
         ttsphere.cases.from_functions(tracer=lambda lon, lat: 0 * lon, u=1.0)
 

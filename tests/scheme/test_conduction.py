@@ -124,9 +124,11 @@ def test_a_restored_tt_run_continues_bit_for_bit():
 def test_a_tt_step_holds_nothing_as_large_as_a_tile():
     n = 512
     solver = make(cases.build("diffusion"), n, devices=6, policy=RankPolicy(1e-6, rank=8))
-    arguments = solver.tables, solver.start()
+    state = solver.start()
+    arguments = solver.tables, np.float64(1), state
     with jax.enable_x64(True):
-        step = solver.layout.sharded(solver._step, arguments, arguments[1])
+        step = partial(solver.step_for(state), solver.layout)
+        step = solver.layout.sharded(step, arguments, (state, state.mass))
         text = jax.jit(step).lower(*arguments).as_text()
     shapes = [[*map(int, shape.split("x"))] for shape in re.findall(r"<([\dx]+)xf64>", text)]
     assert max(math.prod(shape) for shape in shapes if shape[0] != 6) < n * n / 4

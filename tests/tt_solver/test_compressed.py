@@ -118,7 +118,8 @@ def test_only_strips_and_scalars_cross_devices(solvers, backend):
     assert not re.search("all-gather|all-to-all|reduce-scatter", text)
     swapped = shapes_in(" ".join(re.findall(r"= (\S+) collective-permute", text)))
     assert swapped and max(map(math.prod, swapped)) <= 2 * 300
-    assert not shapes_in(" ".join(re.findall(r"= (.+) all-reduce", text)))
+    # The extremes of each variable, of which this case has one.
+    assert shapes_in(" ".join(re.findall(r"= (.+) all-reduce", text))) <= {(3, 1)}
     if backend == "tt":  # nor does any device hold as many numbers as its tile has cells
         assert max(map(math.prod, shapes_in(text))) < 300 * 300
 

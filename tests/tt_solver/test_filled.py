@@ -60,9 +60,9 @@ def test_how_such_a_run_is_cut_up_changes_no_bit(solvers, monkeypatch):
 
 def cylinders_on(tile, max_rank=192):
     problem, grid, cells = cases.build("deformation-cylinders"), Grid(192), np.arange(192)
-    train = start.tile_train(problem, grid, tile, slice(1), 1e-6, max_rank)
+    fitted = start.tile_train(problem, grid, tile, slice(1), 1e-6, max_rank)
     truth = tile_fields(problem, grid, tile, cells, cells)[:1].swapaxes(0, 1)
-    return train, np.linalg.norm(train.to_dense() - truth) / np.linalg.norm(truth)
+    return fitted, np.linalg.norm(fitted.train.to_dense() - truth) / 192
 
 
 @pytest.mark.parametrize("tile", [1, 3])  # cross approximation errs unawares on 1, and stalls on 3
@@ -71,12 +71,12 @@ def test_a_start_with_jumps_is_right_in_every_cell(tile):
 
 
 def test_a_capped_start_reports_the_cells_that_it_overlooks():
-    train, error = cylinders_on(1, max_rank=27)
-    assert train.report.error == pytest.approx(error, rel=0.01)
+    fitted, error = cylinders_on(1, max_rank=27)
+    assert fitted.missed[0] == pytest.approx(error, rel=0.01)
 
 
 def test_a_tile_too_large_to_mend_reports_its_error(monkeypatch):
     monkeypatch.setattr(start, "LARGEST_DECOMPOSED", 100)
-    train, error = cylinders_on(1)
-    assert not train.report.converged
-    assert train.report.error == pytest.approx(error, rel=0.01)
+    fitted, error = cylinders_on(1)
+    assert error > 1e-5
+    assert fitted.missed[0] == pytest.approx(error, rel=0.01)

@@ -1,7 +1,7 @@
 """The cells that integrals over the sphere visit, a band at a time, and their weights."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,8 @@ from ttsphere.tt.fibres import nearest_counts
 # Without fields.nc, a face wider than this is measured where SAMPLED_LINES rows and columns meet.
 LARGEST_WHOLE_FACE = 384
 SAMPLED_LINES = 128
+# Errors add up to this many rows and columns of a face, through the features that its trains hold.
+TELLING_LINES = 48
 
 
 class Cells(NamedTuple):
@@ -31,6 +33,28 @@ def cell_bands(grid: Grid, sampled: bool) -> Iterator[Cells]:
         weights = grid.areas(lines[band], lines) * np.outer(widths[band], widths)
         for face in range(FACES):
             yield Cells(face, lines[band], lines, weights)
+
+
+def telling_bands(grid: Grid, snapshot: Any) -> Iterator[Cells]:
+    """Sampled cells that cannot miss a feature of a compressed state."""
+    if not hasattr(snapshot, "telling_lines"):
+        yield from cell_bands(grid, sampled=True)
+        return
+    for face in range(FACES):
+        rows, columns = (_graded(grid, one) for one in snapshot.telling_lines(face, TELLING_LINES))
+        heights, widths = nearest_counts(rows, grid.n), nearest_counts(columns, grid.n)
+        for band in row_bands(len(rows), len(columns)):
+            weights = grid.areas(rows[band], columns) * np.outer(heights[band], widths)
+            yield Cells(face, rows[band], columns, weights)
+
+
+def _graded(grid: Grid, telling: np.ndarray) -> np.ndarray:
+    """The even lines and these, with more between, so that none on a feature stands for a gap."""
+    lines = [spread(SAMPLED_LINES, grid.n), telling]
+    for level in range(int(np.log2(grid.n / SAMPLED_LINES)) + 1):
+        multiples = (telling[:, None] >> level) + np.array([-1, 0, 1, 2])
+        lines.append(multiples.ravel() << level)
+    return np.unique(np.concatenate(lines).clip(0, grid.n - 1))
 
 
 def values_in(snapshot: Snapshot, quantities: Quantities, grid: Grid, cells: Cells) -> np.ndarray:

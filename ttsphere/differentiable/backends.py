@@ -72,7 +72,9 @@ class Compressed(Backend):
         return tables._replace(fixed=(train,))
 
     def step(self, layout: Layout, tables: Any, state: Any, picks: jax.Array | None) -> tuple:
-        state = compressed.resample(layout, state) if picks is None else state._replace(picks=picks)
+        if picks is None:
+            picks = compressed.resample(layout, state, tables.pins).picks
+        state = state._replace(picks=picks)
         return compressed.step(layout, tables, state), state.picks
 
     def stored(self, state: compressed.TTState) -> Factors:

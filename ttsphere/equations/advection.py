@@ -97,4 +97,6 @@ class Advection:
         return self.speed + 0 * fields[0]
 
     def faults(self, fields: Values) -> dict[str, Value]:
+        if self.forcing:  # a source may take it any distance from its start
+            return {}
         return {"the tracer is growing without bound": abs(fields[0]) > RUNAWAY}

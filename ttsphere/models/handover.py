@@ -7,6 +7,7 @@ from ttsphere.fv_reference.step import DenseState
 from ttsphere.parallel.mesh import gather
 from ttsphere.tt import TensorTrain
 from ttsphere.tt.factors import Factors
+from ttsphere.tt_solver.reshaping import extent_between
 from ttsphere.tt_solver.snapshot import TTSnapshot, areas_on_core, tile_sums
 from ttsphere.tt_solver.solver import TTSolver
 from ttsphere.tt_solver.step import TTState
@@ -55,13 +56,16 @@ def sketch(fields: np.ndarray, rank: int, allowed: float) -> TensorTrain | None:
 
 def to_tt(source: DenseSnapshot, solver: TTSolver, step: int, most: int) -> TTState | None:
     """None if the solver's tolerance needs it to store more than `most` modes."""
-    allowed, trains, needed = solver.policy.tol * solver.size, [], 0
-    for fields in source.groups[0]:
-        train = sketch(fields.astype(np.float64, copy=False), most, SKETCH_SHARE * allowed)
+    tiles, trains, needed = source.groups[0], [], 0
+    extent = extent_between(tiles.min(axis=(0, 2, 3)), tiles.max(axis=(0, 2, 3)))
+    allowed = solver.norms_allowed(extent)[:, None]
+    for fields in tiles:
+        train = sketch(fields / allowed[:, None], most, SKETCH_SHARE)
         if train is None:
             return None
-        trains.append(train)
-        needed = max(needed, *train.round(0.0, atol=allowed).ranks)
+        first, core, last = train.numpy_cores()
+        trains.append(TensorTrain([first, core * allowed, last]))
+        needed = max(needed, *train.round(0.0, atol=1.0).ranks)
         if solver.policy.capacity_for(needed, solver.size) > most:
             return None
     return _with_mass(solver, solver.from_trains(trains, step), source)

@@ -32,7 +32,7 @@ class Model(Protocol):
     `ranks` is the TT solver's policy, or None for the dense solver.
 
     A TT snapshot must have `rank`, `needed` (a count for each tile) and `stored_values`, and a
-    TT solver `peak_rank`.
+    TT solver `peak_rank`. One that measures itself has `error_estimate` and `tolerance_in_units`.
     """
 
     @property
@@ -85,6 +85,9 @@ class Model(Protocol):
 
     def difference(self, tt: Any, dense: Any) -> float:
         """The area-weighted l2 norm of TT less dense, over that of dense."""
+
+    def differences(self, tt: Any, dense: Any) -> dict[str, dict[str, float]]:
+        """By variable, l2 and linf of TT less dense, over dense's departure from its mean."""
 
     def map_layout(self, size: str) -> Layout:
         """The layout of latlon.nc. Raises InputError if the model has no latitudes."""

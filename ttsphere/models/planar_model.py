@@ -13,6 +13,7 @@ from jax.sharding import Mesh
 from ttsphere.cases.common import DAY
 from ttsphere.config.options import flag, suggestion
 from ttsphere.config.reading import DEFAULTS, Reading
+from ttsphere.diagnostics.departures import departures
 from ttsphere.errors import InputError
 from ttsphere.files import replacing
 from ttsphere.models.model import Measurement, expected_rank
@@ -188,6 +189,17 @@ class PlanarModel:
             apart += np.sum((tt.sample(0, x, y)[0] - reference) ** 2)
             size += np.sum(reference**2)
         return math.sqrt(apart / (size or 1.0))
+
+    def differences(self, tt: Any, dense: Any) -> dict[str, dict[str, float]]:
+        def named(snapshot: Any, x: np.ndarray, y: np.ndarray) -> dict[str, np.ndarray]:
+            elevation, *transports = snapshot.sample(0, x, y)
+            u, v = transports / (self.case.depth + self.case.nonlinear * elevation)
+            return {"elevation": elevation, "u": u, "v": v}
+
+        return departures(
+            (named(tt, x, y), named(dense, x, y), np.ones((len(x), len(y))))
+            for x, y in self._bands(self._count)
+        )
 
     def map_layout(self, size: str) -> Layout:
         raise InputError("the plane has no latitudes; drop --latlon")

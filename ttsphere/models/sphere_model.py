@@ -12,6 +12,7 @@ import numpy as np
 from jax.sharding import Mesh
 
 from ttsphere.diagnostics import interpolation, resolution, sampling, spectra
+from ttsphere.diagnostics.departures import departures
 from ttsphere.diagnostics.quantities import Flow, Quantities, Scalar, quantities_of
 from ttsphere.equations.diffusion import Diffusion
 from ttsphere.equations.reconstruction import Reconstruction
@@ -89,9 +90,9 @@ class SphereModel:
     def notes(self) -> Iterator[str]:
         if self.sampled:
             yield (
-                f"with --no-fields at this size, errors, difference, energy and enstrophy come "
-                f"from {sampling.SAMPLED_LINES} x {sampling.SAMPLED_LINES} cells of each face; "
-                "mass is summed over all"
+                f"with --no-fields at this size, energy and enstrophy come from "
+                f"{sampling.SAMPLED_LINES} x {sampling.SAMPLED_LINES} cells of each face, and TT's "
+                "errors and difference from those and more at its small features"
             )
         if self.degree and self.degree + 1 >= self.grid.tile_size:
             yield f"--degree {self.degree} leaves out no mode of so small a tile"
@@ -177,10 +178,11 @@ class SphereModel:
     ) -> Measurement:
         integrals: dict[str, float] = defaultdict(float)
         gross: dict[str, float] = defaultdict(float)
-        norms, written = ErrorNorms(), self.quantities
+        written = self.quantities
         if write:
             read = interpolation.snapshot_reader(snapshot, self.grid)
             written = spectra.for_state(written, read, self.grid)
+
         for cells in sampling.cell_bands(self.grid, self.sampled and not write):
             values = sampling.values_in(snapshot, self.quantities, self.grid, cells)
             points = self.grid.points(cells.face, cells.rows, cells.columns)
@@ -191,18 +193,12 @@ class SphereModel:
                 integrals[name] += float(np.vdot(density, areas))
             for name, content in self.quantities.contents(values).items():
                 gross[name] += float(np.vdot(abs(content), areas))
-            if errors and self.problem.exact:
-                truth = self.problem.exact(points, seconds)
-                if truth is not None:
-                    norms.add(values[0], truth, areas)
         masses = {"mass": float(snapshot.mass)}
         for name, index in self.quantities.tracer_fields.items():
             masses[f"mass_{name}"] = float(snapshot.totals[index])
         if isinstance(self.problem.equation, Diffusion):
             integrals["supplied"] = heat_supplied(snapshot, seconds)
-        gross_mass = gross.pop("mass")
-        found = norms.result()
-        found = found and found | self._peak_error(snapshot, seconds)
+        gross_mass, found = gross.pop("mass"), self._errors(snapshot, seconds) if errors else None
         return Measurement(masses | integrals, gross_mass, found, dict(gross))
 
     def _peak_error(self, snapshot: Snapshot, seconds: float) -> dict[str, float]:
@@ -221,13 +217,40 @@ class SphereModel:
             return None
         return resolution.unresolved(snapshot, self.quantities, self.grid)
 
+    def _error_bands(self, snapshot: Snapshot) -> Iterator[sampling.Cells]:
+        if self.sampled and not isinstance(snapshot, dense.DenseSnapshot):
+            return sampling.telling_bands(self.grid, snapshot)
+        return sampling.cell_bands(self.grid, sampled=False)
+
+    def _errors(self, snapshot: Snapshot, seconds: float) -> dict[str, float] | None:
+        exact, norms = self.problem.exact, ErrorNorms()
+        if exact is None:
+            return None
+        for face, rows, columns, weights in self._error_bands(snapshot):
+            if (truth := exact(self.grid.points(face, rows, columns), seconds)) is None:
+                return None
+            norms.add(snapshot.sample(face, rows, columns)[0], truth, weights)
+        found = norms.result()
+        return found and found | self._peak_error(snapshot, seconds)
+
     def difference(self, tt: Snapshot, dense: Snapshot) -> float:
         apart = size = 0.0
-        for face, rows, columns, weights in sampling.cell_bands(self.grid, self.sampled):
+        for face, rows, columns, weights in self._error_bands(tt):
             reference = dense.sample(face, rows, columns)[0]
             apart += np.vdot((tt.sample(face, rows, columns)[0] - reference) ** 2, weights)
             size += np.vdot(reference**2, weights)
         return math.sqrt(apart / size) if size else math.sqrt(apart)
+
+    def differences(self, tt: Snapshot, dense: Snapshot) -> dict[str, dict[str, float]]:
+        def band(cells: sampling.Cells) -> tuple:
+            points = self.grid.points(cells.face, cells.rows, cells.columns)
+            both = (
+                sampling.values_in(one, self.quantities, self.grid, cells) for one in (tt, dense)
+            )
+            return *(self.quantities.named(values, points) for values in both), cells.weights
+
+        # Every cell, since the dense run may hold a feature that the trains lack.
+        return departures(map(band, sampling.cell_bands(self.grid, sampled=False)))
 
     def map_layout(self, size: str) -> Layout:
         return sphere_layouts.map_layout(size, self.quantities, self.epoch)

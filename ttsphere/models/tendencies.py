@@ -50,19 +50,9 @@ def has_source(model: Any) -> bool:
     return is_source(_equation_of(model))
 
 
-def source_notes(model: Any, uses_tt: bool) -> list[str]:
-    if not has_source(model):
-        return []
-    notes = [
-        "the tendency is a source, so the summary gives mass_change and no mass_drift"
-        + "; TT sees a source only on the rows and columns that it samples" * uses_tt
-    ]
-    if uses_tt and not model.problem.survey(model.grid)[0].any():
-        notes.append(
-            "warning: the tracer starts at zero, so TT's tolerance is in the tracer's own unit; "
-            "choose a unit in which it grows to about 1"
-        )
-    return notes
+def source_notes(model: Any) -> list[str]:
+    note = "the tendency is a source, so the summary gives mass_change and no mass_drift"
+    return [note] * has_source(model)
 
 
 def tendency_fingerprint(model: Any) -> list[float]:

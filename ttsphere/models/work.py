@@ -13,6 +13,7 @@ from ttsphere.scheme.metric import ENTRIES, POINT_ROWS, unpack, unpack_point
 from ttsphere.scheme.stencil import Stencil, counts
 from ttsphere.sphere.grid import Grid
 from ttsphere.tt_solver.policy import fibre_count, whole_from
+from ttsphere.tt_solver.probes import PROBES
 
 # Each counts as one operation. Comparisons, selections and changes of sign count as none.
 ARITHMETIC = {"add", "sub", "mul", "div", "sqrt", "rsqrt", "square", "integer_pow", "max", "min"}
@@ -104,14 +105,14 @@ def tt_work(stencil: Stencil, grid: Grid, rank: int, fixed_rank: int | None = No
     fixed_modes = (stencil.fields - variables) * (fixed_rank or rank)
     if rank >= whole_from(size):
         return _filled_work(stencil, grid, rank, fixed_modes)
-    fibres, axes = fibre_count(rank, size), 2 * grid.tile_count
+    fibres, axes = fibre_count(rank, size) + PROBES, 2 * grid.tile_count
     values = variables * fibres  # of a stage, for each cell along an axis
 
     # Multiply-adds in a stage, for each cell along an axis.
     windows = lines * fibres * (variables * rank + fixed_modes)
     strips = 2 * stencil.depth * variables * rank
     fit = 2 * values * rank + 3 * rank**2  # two products, the ballast and a QR
-    start = values * rank / stages
+    start = 2 * values * rank / stages  # and the end, to measure what the fit missed
     # And those that do not depend on the size.
     core = (lines + 2) * values * rank**2 + values * fibres * rank + 2 * (variables + 1) * rank**3
 

@@ -1,6 +1,7 @@
 """A CSV file of numbers that grows by whole rows."""
 
 import itertools
+import math
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,6 +13,7 @@ class Table:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.rows = 0
+        self._columns: list[str] | None = None  # of a file that is continued
 
     def check(self, rows: int) -> int:
         """The bytes that the header and the first `rows` rows take."""
@@ -28,8 +30,12 @@ class Table:
     def rewind(self, rows: int) -> None:
         os.truncate(self.path, self.check(rows))
         self.rows = rows
+        with self.path.open(encoding="utf-8-sig") as file:
+            self._columns = file.readline().strip().split(",")
 
     def append(self, row: Mapping[str, float]) -> None:
+        if self._columns:  # a run that an earlier version began keeps that version's columns
+            row = {name: row.get(name, math.nan) for name in self._columns}
         line = (",".join(map(str, row.values())) + "\n").encode()
         if self.rows == 0:
             with replacing(self.path) as partial:

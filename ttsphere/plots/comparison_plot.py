@@ -1,17 +1,19 @@
-"""The one-page picture of a comparison: maps, difference, rank and cost."""
+"""The one-page picture of a comparison: the variable that differs most, the rest, rank and cost."""
 
 from contextlib import ExitStack
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from matplotlib.axes import Axes
 
+from ttsphere.diagnostics.departures import worst
 from ttsphere.errors import InputError
 from ttsphere.plots import curves
 from ttsphere.plots.look import save
 from ttsphere.plots.maps import MapRow, open_subject
-from ttsphere.plots.records import Run, read_runs, read_table
+from ttsphere.plots.records import Run, read_runs, read_summary, read_table
 from ttsphere.plots.style import COLOURS, new_figure, styled
 
 
@@ -23,14 +25,21 @@ def draw(out_dir: str | PathLike[str], format: str = "png") -> Path:
         raise InputError(f"{directory} holds no comparison: make one with `ttsphere compare`")
     with styled(), ExitStack() as files:
         subject = open_subject(files, runs)
+        differences = read_summary(directory).get("differences") or {}
+        if subject:
+            drawn = (name for name in worst(differences) if name in subject.frames[0].units)
+            subject = replace(subject, variable=next(drawn, subject.variable))
         day = comparison["days"][-1] if subject is None else subject.days[-1]
         figure = new_figure(13.5, 7.2 if subject else 3.8, f"{runs[0].heading}, day {day:.4g}")
         below: Any = figure
         if subject:
             above, below = figure.subfigures(2, squeeze=False, height_ratios=(1.05, 1)).flat
             MapRow(above, subject, subject.view(subject.view_names()[0]), [subject.nearest(None)])
-        left, middle, right = below.subplots(1, 3, gridspec_kw={"wspace": 0.06})
-        curves.difference(left, comparison, runs[1])
+        widths = [0.8] * bool(differences) + [1, 1, 1.2]
+        *first, left, middle, right = below.subplots(1, len(widths), width_ratios=widths)
+        if differences:
+            curves.differences(first[0], differences)
+        curves.difference(left, comparison, *runs)
         curves.ranks(middle, runs[0], comparison)
         _figures(right, *runs)
         save(figure, path := directory / f"comparison.{format}")

@@ -1,11 +1,14 @@
 """Curves against time: the difference between the solvers, ranks, invariants, singular values."""
 
+from collections.abc import Mapping
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 from matplotlib.ticker import MaxNLocator
 
+from ttsphere.diagnostics.departures import worst
 from ttsphere.plots.frames import Frames
 from ttsphere.plots.records import Run, Table
 from ttsphere.plots.style import COLOURS, with_units
@@ -14,24 +17,59 @@ from ttsphere.sphere.grid import spread
 INVARIANTS = ("mass", "energy", "potential_enstrophy")
 SPECTRUM_TIMES = 25
 SPECTRUM_LENGTH = 64
+MOST_VARIABLES = 10
 
 
-def difference(axes: Axes, comparison: Table, dense: Run) -> None:
+def difference(axes: Axes, comparison: Table, tt: Run, dense: Run) -> None:
     days, values = comparison["days"], comparison["difference"]
     _against_time(axes, "Difference between the solvers", "relative l2 norm")
     axes.plot(days, values, color=COLOURS["tt"], label="tensor train less dense")
+    own = _estimate(axes, tt, COLOURS["neutral"])
     error = (dense.summary.get("errors") or {}).get("l2")
     if error:
         label = "dense less exact, at the end"
         axes.axhline(error, color=COLOURS["dense"], linestyle="--", label=label)
-        axes.legend()
+    axes.legend(fontsize=8.5)
     if (values > 0).any():
         axes.set_yscale("log", nonpositive="mask")
         # The first steps often differ by round-off alone, which would flatten the rest.
         later = values[1 + len(values) // 50 :]
         later = later[later > 0]
         if later.size:
-            axes.set_ylim(later.min() / 3, 3 * max(later.max(), error or 0))
+            axes.set_ylim(later.min() / 3, 3 * max(later.max(), error or 0, own))
+
+
+def has_estimate(run: Run) -> bool:
+    return bool(np.any(run.diagnostics.get("error_estimate", np.zeros(1)) > 0))
+
+
+def _estimate(axes: Axes, run: Run, colour: str) -> float:
+    """Returns the largest value drawn."""
+    if not has_estimate(run):
+        return 0.0
+    days, values = run.diagnostics["days"], run.diagnostics["error_estimate"]
+    axes.plot(days, values, ".-", color=colour, linewidth=1, label="its own estimate")
+    return float(np.nanmax(values))
+
+
+def error_estimate(axes: Axes, run: Run) -> None:
+    _against_time(axes, "The run's own estimate of its difference from dense", "relative l2 norm")
+    _estimate(axes, run, COLOURS["tt"])
+    axes.set_yscale("log", nonpositive="mask")
+
+
+def differences(axes: Axes, by_variable: Mapping[str, Mapping[str, float]]) -> None:
+    """The variables that differ most, with the worst on top."""
+    names = worst(by_variable)[:MOST_VARIABLES]
+    for norm, marker, label in [("linf", "o", "worst cell"), ("l2", "x", "l2")]:
+        values = [by_variable[name][norm] for name in names]
+        axes.plot(values, names, marker, color=COLOURS["tt"], label=label)
+    if by_variable[names[0]]["linf"] > 0:
+        axes.set_xscale("log", nonpositive="mask")
+    axes.set(title="Differences at the end", xlabel="share of the variable's own variation")
+    axes.set(ylim=(len(names) + 0.3, -0.6), axisbelow=True)
+    axes.grid()
+    axes.legend(loc="lower center", ncols=2, fontsize=8.5)
 
 
 def ranks(axes: Axes, run: Run, comparison: Table) -> None:

@@ -175,6 +175,10 @@ def _invariants(runs: list[Run]) -> Figure:
 
 
 def _ranks(run: Run, comparison: Table) -> Figure:
-    figure = new_figure(6.5, 4, run.heading)
-    curves.ranks(figure.subplots(), run, comparison)
+    panels = 1 + curves.has_estimate(run)
+    figure = new_figure(6.5 * panels, 4, run.heading)
+    left, *right = figure.subplots(1, panels, squeeze=False)[0]
+    curves.ranks(left, run, comparison)
+    for axes in right:
+        curves.error_estimate(axes, run)
     return figure

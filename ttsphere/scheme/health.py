@@ -31,7 +31,7 @@ def _faults(equation: Equation, fields: np.ndarray) -> dict[str, np.ndarray]:
     return {**equation.faults(scaled), NOT_FINITE: ~np.isfinite(fields).all(axis=0)}
 
 
-def _place(grid: Grid, face: int, row: int, column: int) -> str:
+def place_name(grid: Grid, face: int, row: int, column: int) -> str:
     lon, lat = np.degrees(to_lon_lat(grid.points(face, [row], [column])[:, 0, 0]))
     return f"{abs(lat):.1f}°{'NS'[int(lat < 0)]} {abs(lon):.1f}°{'EW'[int(lon < 0)]} (face {face})"
 
@@ -40,7 +40,7 @@ def check_start(problem: Problem, grid: Grid) -> None:
     survey = problem.survey(grid)
     for fault, where in _faults(problem.equation, survey).items():
         if where.any():
-            place = _place(Grid(where.shape[-1]), *np.argwhere(where)[0])
+            place = place_name(Grid(where.shape[-1]), *np.argwhere(where)[0])
             raise InputError(
                 f"at the start, {fault} near {place}; the fields must be finite, "
                 "and the surface above the bed"
@@ -65,6 +65,6 @@ def failure(
     _, fault, *cell = max(found, key=lambda entry: entry[0])
     dry = ", or a deeper start if the flow has run dry" if "depth" in fault else ""
     return RunFailed(
-        f"step {step} (day {step * dt / 86400:.4g}): {fault} near {_place(grid, *cell)}; "
+        f"step {step} (day {step * dt / 86400:.4g}): {fault} near {place_name(grid, *cell)}; "
         f"try a --dt shorter than {dt:.4g} s{dry}"
     )

@@ -20,7 +20,7 @@ from ttsphere.simulation.progress import Progress
 from ttsphere.simulation.recorder import versions
 from ttsphere.simulation.schedule import DAY
 from ttsphere.simulation.signals import Interrupted, StopRequest
-from ttsphere.simulation.track import Track
+from ttsphere.simulation.track import FINISHED, Track
 
 SUMMARY_VERSION = 1
 # Each call of a solver has a fixed cost, and signals are seen only between calls.
@@ -239,6 +239,7 @@ class Loop:
                 "tt": tt,
                 "dense": dense,
                 "difference": self.difference,
+                "differences": self._differences() if status in FINISHED else None,
                 "speedup": paces[0] / paces[1] if all(paces) else None,
                 "out": str(self.directory),
             } | common
@@ -246,6 +247,9 @@ class Loop:
         for home, summary in files.items():
             write_json(home / "summary.json", summary)
         return self.summary
+
+    def _differences(self) -> dict[str, dict[str, float]]:
+        return self.plan.model.differences(*(track.snapshot() for track in self.tracks))
 
     @property
     def _resume_command(self) -> str:

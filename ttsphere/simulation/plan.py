@@ -171,7 +171,7 @@ def make_plan(
     ranks = _ranks(options, model, schedule.dt, mesh) if uses_tt else None
     overwrite = options.out is not None and options.overwrite
     _record_full_paths(options)
-    notes += [*model.notes(), *source_notes(model, uses_tt)]
+    notes += [*model.notes(), *source_notes(model)]
     if options.members and not (outputs.fields or outputs.zarr or outputs.latlon):
         notes.append("the members keep no fields, so there is no ensemble.nc; add --latlon")
     if schedule.mean_stride and "kinetic_energy" in model.layout.fields:
@@ -225,7 +225,8 @@ def _ranks(options: Reading, model: Model, dt: float, mesh: Mesh) -> RankPolicy:
     tol = options.tol if rank is None or model.fixed_rank_uses_tol else "auto"
     if tol == "auto":
         tol = model.default_tolerance(dt, mesh)
-    return RankPolicy(options.settle("tol", tol), max_rank, rank)
+    options.settle("tol", tol)
+    return RankPolicy(float(tol), max_rank, rank, is_default="tol" in options.chosen)
 
 
 def _record_full_paths(options: Reading) -> None:

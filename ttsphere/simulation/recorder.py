@@ -1,6 +1,7 @@
 """The files that one solver writes at each output time."""
 
 import json
+import math
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -124,6 +125,7 @@ class Recorder:
             "storage_ratio": ratio,
             **{f"rank_{tile}": rank for tile in range(len(needed))},
             **{f"needed_{tile}": modes for tile, modes in enumerate(needed)},
+            "error_estimate": getattr(snapshot, "error_estimate", math.nan),
         }
 
     def flush(self) -> None:

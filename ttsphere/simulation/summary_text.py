@@ -2,6 +2,10 @@
 
 from typing import Any
 
+from ttsphere.diagnostics.departures import worst
+
+UNITS = {"height": "m", "u": "m/s", "v": "m/s", "temperature": "K"}
+
 MASS_CHANGE = {
     "relative": "relative to the start",
     "absolute": "absolute, in the field's unit times m^2, because the start has no mass",
@@ -35,10 +39,21 @@ def describe(summary: dict[str, Any]) -> str:
             f"a tolerance of {first['tol']:.2g} needs {needed} a tile",
             f"  {'storage ratio':<14}{first['storage_ratio']:.3g} (dense values over TT's)",
         ]
+    if tolerances := first.get("tolerance_in_units"):
+        each = (
+            f"{name} {size:.2g} {UNITS.get(name, '')}".strip() for name, size in tolerances.items()
+        )
+        lines.append(f"  {'tolerance':<14}{', '.join(each)} (rms that one rounding may discard)")
+    if (estimate := first.get("error_estimate")) is not None:
+        lines.append(f"  {'TT error':<14}{estimate:.1e} (its own estimate of TT less dense)")
     if summary.get("difference") is not None:
         lines.append(
             f"  {'difference':<14}{summary['difference']:.2e} (TT less dense, relative l2)"
         )
+    differences = summary.get("differences") or {}
+    for name in worst(differences):
+        l2, linf = differences[name]["l2"], differences[name]["linf"]
+        lines.append(f"    {name + ' ':<12}l2 {l2:.1e}, linf {linf:.1e} of its own variation")
     if speedup := summary.get("speedup"):
         winner, factor = ("TT", speedup) if speedup > 1 else ("dense", 1 / speedup)
         lines.append(f"  {'speed ratio':<14}{speedup:.3g}: {winner} is {factor:.3g} times as fast")

@@ -1,5 +1,6 @@
 """One solver's part in a run: its state, its files and its tallies."""
 
+import math
 import time
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -16,6 +17,9 @@ from ttsphere.parallel.mesh import gather
 from ttsphere.simulation.plan import Plan
 from ttsphere.simulation.recorder import Recorder
 from ttsphere.simulation.schedule import DAY
+
+# A summary of either status has the figures of the last state.
+FINISHED = ("completed", "interrupted")
 
 
 @dataclass
@@ -140,13 +144,15 @@ class Track:
             "last_rank": None,
             "needed_ranks": None,
             "storage_ratio": None,
+            "tolerance_in_units": None,
+            "error_estimate": None,
             "mass_drift": None,
             "errors": None,
             "compile_seconds": tally.compile_seconds,
             "seconds_per_step": tally.stepping_seconds / self.step if self.step else None,
             "notes": [*self.plan.notes, *tally.notes],
         }
-        return summary | (self._figures() if status in ("completed", "interrupted") else {})
+        return summary | (self._figures() if status in FINISHED else {})
 
     def _figures(self) -> dict[str, Any]:
         model, snapshot = self.plan.model, self.snapshot()
@@ -177,4 +183,8 @@ class Track:
             figures["last_rank"] = int(snapshot.rank)
             figures["needed_ranks"] = [int(modes) for modes in snapshot.needed]
             figures["storage_ratio"] = model.dense_values / int(snapshot.stored_values)
+        if hasattr(snapshot, "error_estimate"):
+            estimate = snapshot.error_estimate
+            figures["error_estimate"] = estimate if math.isfinite(estimate) else None
+            figures["tolerance_in_units"] = snapshot.tolerance_in_units
         return figures

@@ -14,8 +14,13 @@ from ttsphere.tt.factors import Factors
 from ttsphere.tt.linalg import Linalg
 
 
-def choose(linalg: Linalg, bases: jax.Array, count: int) -> jax.Array:
-    """Rectangular maxvol: the first and last index, then always the one of highest leverage."""
+def choose(
+    linalg: Linalg, bases: jax.Array, count: int, pins: jax.Array | None = None
+) -> jax.Array:
+    """Rectangular maxvol: the first and last index, then always the one of highest leverage.
+
+    `pins`, shaped like the result but shorter, come before those. A negative one is no pin.
+    """
     batch, _, rank, size = bases.shape
     if count == size:
         return jnp.broadcast_to(jnp.arange(size, dtype=jnp.int32), (batch, 2, size))
@@ -25,7 +30,7 @@ def choose(linalg: Linalg, bases: jax.Array, count: int) -> jax.Array:
     def pick(number: jax.Array, carry: tuple) -> tuple:
         picks, leverage, inverse = carry
         best = jnp.argmax(leverage, axis=-1).astype(jnp.int32)
-        index = jnp.where(number < 2, number * (size - 1), best).astype(jnp.int32)
+        index = jnp.where(picks[..., number] < 0, best, picks[..., number])
         row = jnp.take_along_axis(bases, index[..., None, None], axis=-1).mT
         image = jnp.sum(inverse * row, axis=-1)[..., None, :]
         image = image * jax.lax.rsqrt(1 + jnp.sum(image * row, axis=-1, keepdims=True))
@@ -34,7 +39,10 @@ def choose(linalg: Linalg, bases: jax.Array, count: int) -> jax.Array:
         return picks.at[..., number].set(index), leverage, inverse - image.mT * image
 
     inverse = jnp.broadcast_to(jnp.eye(rank, dtype=bases.dtype) / ridge, (batch, 2, rank, rank))
-    start = jnp.zeros((batch, 2, count), jnp.int32), jnp.sum(bases**2, axis=-2) / ridge, inverse
+    given = jnp.full((batch, 2, count), -1, jnp.int32).at[..., :2].set(jnp.int32([0, size - 1]))
+    if pins is not None:
+        given = given.at[..., 2 : 2 + pins.shape[-1]].set(pins)
+    start = given, jnp.sum(bases**2, axis=-2) / ridge, inverse
     return jnp.sort(jax.lax.fori_loop(0, count, pick, start)[0], axis=-1)
 
 
@@ -70,16 +78,21 @@ def nearest_counts(picks: Any, size: int) -> Any:
     return (padded[..., 2:] - padded[..., :-2]) / 2
 
 
+def line_weights(picks: jax.Array, bases: jax.Array, unused: int) -> jax.Array:
+    """`nearest_counts`, but the last `unused` picks may be any indices, and have no weight."""
+    weights = nearest_counts(picks[..., : picks.shape[-1] - unused], bases.shape[-1])
+    return jnp.pad(weights.astype(bases.dtype), [(0, 0), (0, 0), (0, unused)])
+
+
 @jax.named_scope("fit")
-def interpolators(linalg: Linalg, bases: jax.Array, picks: jax.Array) -> jax.Array:
+def interpolators(linalg: Linalg, bases: jax.Array, picks: jax.Array, unused: int = 0) -> jax.Array:
     """From values at the picks to coefficients, by least squares: (batch, 2, mode, count).
 
     Each pick is weighted by the number of indices nearest to it, which keeps the fit close to an
     orthogonal projection.
     """
-    weights = nearest_counts(picks, bases.shape[-1]).astype(bases.dtype)
     rows = jnp.take_along_axis(bases, picks[:, :, None], axis=-1, mode="clip")
-    weighted = rows * weights[:, :, None]
+    weighted = rows * line_weights(picks, bases, unused)[:, :, None]
     return linalg.solve_positive(linalg.matmul(weighted, rows, transpose_b=True), weighted)
 
 
@@ -92,12 +105,17 @@ def refit(
     picks: jax.Array,
     ballast: jax.Array,
     subspace: jax.Array | None = None,
+    *,
+    weights: jax.Array | None = None,
+    unused: int = 0,
 ) -> tuple[Factors, jax.Array]:
     """Factors for the tensor that has these fibres, and their interpolators.
 
     The bases take one step of subspace iteration from the old ones. `ballast`, small multiples of
     smooth modes, competes for their places, so that modes which the data leaves empty stay smooth.
-    If orthonormal rows are given as `subspace`, the bases are combinations of them.
+    If orthonormal rows are given as `subspace`, the bases are combinations of them. `weights`
+    multiply the fields in that contest, and the old core must then have been multiplied too.
+    The fit does not use the last `unused` fibres.
     """
     batch, _, fields, count, size = fibres.shape
     rank = old.core.shape[-1]
@@ -106,7 +124,9 @@ def refit(
     unfolded = _facing(old.core).swapaxes(2, 3).reshape(batch, 2, rank, fields * rank)
     overlap = linalg.matmul(old.bases, ballast, transpose_b=True)
     directions = linalg.orthonormalise(jnp.concatenate([unfolded, overlap], axis=-1))
-    by_field = directions[..., :-rank].reshape(batch, 2, rank * fields, rank)
+    by_field = directions[..., :-rank].reshape(batch, 2, rank, fields, rank)
+    by_field = by_field if weights is None else by_field * weights[:, None]
+    by_field = by_field.reshape(batch, 2, rank * fields, rank)
     mixture = linalg.matmul(by_field, old_interpolators[:, ::-1]).reshape(batch, 2, rank, -1)
     if subspace is None:
         values = flat
@@ -117,7 +137,7 @@ def refit(
     modes = linalg.orthonormalise(linalg.matmul(mixture, values, add=smooth))
     bases = modes if subspace is None else linalg.matmul(modes, subspace)
 
-    inverses = interpolators(linalg, bases, picks)
+    inverses = interpolators(linalg, bases, picks, unused)
     # Columns + rows - crossings: half of the crossings comes off each of the first two.
     crossings = jnp.take_along_axis(flat, picks[:, :, None], axis=-1, mode="clip")
     excess = linalg.matmul(crossings, -0.5 * inverses, transpose_b=True)

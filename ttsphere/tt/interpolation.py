@@ -320,7 +320,7 @@ class _Search:
             if math.prod(shape[mode + 1 :]) <= len(columns):
                 columns = np.indices(shape[mode + 1 :]).reshape(columns.shape[1], -1).T
             block = self._fibres(rows, columns).reshape(-1, len(columns))
-            basis = leading_basis(normalised(block)[0], accuracy**2, cap)[0]
+            basis = leading_basis(normalised(block)[0], min(accuracy, 1.0) ** 2, cap)[0]
             chosen, core = dominant_rows(basis)
             cores.append(core.reshape(len(rows), shape[mode], -1))
             rows = np.column_stack([rows[chosen // shape[mode]], chosen % shape[mode]])

@@ -23,7 +23,7 @@ from ttsphere.tt_solver.laplacian import OFFSETS, OPERATOR_TOL, laplacian_terms
 from ttsphere.tt_solver.lines import edge_strips, linalg_for
 from ttsphere.tt_solver.policy import RankPolicy
 from ttsphere.tt_solver.snapshot import tile_sums
-from ttsphere.tt_solver.step import TTState, spread_picks, with_mass
+from ttsphere.tt_solver.step import TTState, resample, with_mass
 
 # Random directions that a rounding tries besides the old basis, to find what is new.
 PROBES = 4
@@ -67,10 +67,11 @@ def _border_pair(values: jax.Array) -> jax.Array:
 
 def _round(
     linalg: Linalg, project: Callable[[jax.Array, int], jax.Array], guesses: jax.Array, rank: int
-) -> Factors:
+) -> tuple[Factors, jax.Array]:
     """Round the field that `project(vectors, axis)` contracts with vectors along that axis.
 
     This is a randomised SVD. Its `guesses` hold the last stage's basis, so one pass is enough.
+    It also gives the Frobenius norm of the modes that it found and dropped.
     """
     rows = linalg.orthonormalise(project(guesses, 1))
     projected = project(rows, 0)
@@ -79,15 +80,17 @@ def _round(
     left, values, right = jax.vmap(unbatched(lambda one: tuple(jnp.linalg.svd(one))))(small)
     turns = jnp.stack([left.mT, right], axis=1)[:, :, :rank]
     bases = linalg.matmul(turns, jnp.stack([rows, columns], axis=1))
-    return Factors(bases, values[:, None, :rank, None] * jnp.eye(rank, dtype=values.dtype))
+    core = values[:, None, :rank, None] * jnp.eye(rank, dtype=values.dtype)
+    return Factors(bases, core), jnp.linalg.norm(values[:, rank:], axis=1)
 
 
-def step(layout: Layout, tables: Any, state: TTState) -> TTState:
+def step(layout: Layout, tables: Any, _: jax.Array, state: TTState) -> tuple[TTState, jax.Array]:
+    """The next state, and the rms that its last rounding lost: (tile, variable)."""
     linalg, (heating,), (rank, size) = linalg_for(layout), tables.fixed, state.bases.shape[-2:]
     start, source = _pair(linalg, state.factors), _pair(linalg, heating.factors)
 
     def staged(current: tuple, base: tuple, stage: Stage) -> tuple:
-        (factors, mass), share = current, stage.weight
+        (factors, _, mass), share = current, stage.weight
         now, gain = _pair(linalg, factors), share * tables.dt
         strips = edge_strips(linalg, factors, LINES)
         sides = border_gain(layout, tables.geometry, strips)[:, :, 0]
@@ -125,12 +128,14 @@ def step(layout: Layout, tables: Any, state: TTState) -> TTState:
         guesses = jnp.concatenate([factors.bases[:, 1], tables.probes], axis=1)[:, :size]
         inflow = sides.sum(axis=(1, 2)) + heating.total
         mass = stage.applied(state.mass, mass, tables.dt * inflow[:, None])
-        return _round(linalg, project, guesses, rank), mass
+        return *_round(linalg, project, guesses, rank), mass
 
-    first = state.factors, state.mass
-    factors, mass = integrate(SSP_RK3, staged, lambda _, new: new, first, first, loop=True)
-    factors = with_mass(layout, tables.areas, factors, mass)
-    return TTState(*factors, spread_picks(state), mass, state.step + 1)
+    first = state.factors, jnp.zeros_like(state.mass[:, 0]), state.mass
+    factors, lost, mass = integrate(SSP_RK3, staged, lambda _, new: new, first, first, loop=True)
+    bases, core = with_mass(layout, tables.areas, factors, mass)
+    # No line is sampled, but the variation is taken and faults are sought along the picks.
+    after = resample(layout, state._replace(bases=bases, core=core, mass=mass))
+    return after._replace(step=state.step + 1), lost[:, None] / size
 
 
 def _border_areas(grid: Grid, tile: int) -> np.ndarray:

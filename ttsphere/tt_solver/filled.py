@@ -9,9 +9,11 @@ import jax.numpy as jnp
 
 from ttsphere.fv_reference import step as dense
 from ttsphere.scheme.layout import Layout
+from ttsphere.tt import fibres
 from ttsphere.tt.factors import Factors
 from ttsphere.tt.linalg import Linalg
 from ttsphere.tt_solver.lines import linalg_for
+from ttsphere.tt_solver.probes import Misses, sweep
 from ttsphere.tt_solver.step import (
     TTState,
     TTTables,
@@ -19,6 +21,9 @@ from ttsphere.tt_solver.step import (
     spread_picks,
     with_mass,
 )
+
+# The rounding's error is measured on about this many rows and columns.
+CHECKED_LINES = 8
 
 
 def _times(linalg: Linalg, fields: jax.Array, matrix: jax.Array, transpose: bool) -> jax.Array:
@@ -60,13 +65,28 @@ def _gained(layout: Layout, areas: jax.Array, before: jax.Array, after: jax.Arra
     return jnp.sum(by_term * areas[:, :1].mT, axis=(2, 3))
 
 
-def step(layout: Layout, tables: TTTables, state: TTState) -> TTState:
+def step(
+    layout: Layout, tables: TTTables, weights: jax.Array, state: TTState
+) -> tuple[TTState, Misses]:
     """A step at the state's own rank."""
-    linalg = linalg_for(layout)
+    linalg, by_variable = linalg_for(layout), weights[:, None, None]
     fixed = tuple(dense.Group(_whole(linalg, train.factors), *train[1:]) for train in tables.fixed)
     start = dense.DenseState(_whole(linalg, state.factors), state.step)
     fields = dense.step(layout, dense.DenseTables(tables.flow, fixed), start).fields
-    factors = _rounded(linalg, fields, state.bases, ballast_for(tables.ballast, state.bases))
+    ballast = ballast_for(tables.ballast, state.bases)
+    bases, core = _rounded(linalg, fields * by_variable, state.bases, ballast)
     mass = state.mass + _gained(layout, tables.areas, start.fields, fields)
-    factors = with_mass(layout, tables.areas, factors, mass)
-    return TTState(*factors, spread_picks(state), mass, state.step + 1)
+    bases, core = factors = with_mass(
+        layout, tables.areas, Factors(bases, core / by_variable), mass
+    )
+
+    picks = spread_picks(state)
+    some = picks[..., :: max(picks.shape[-1] // CHECKED_LINES, 1)]
+    lines = jnp.concatenate([some, sweep(state.step, some, bases.shape[-1])], axis=-1)
+    exact = [
+        jnp.take_along_axis(fields, lines[:, 1, None, None], axis=3).mT,
+        jnp.take_along_axis(fields, lines[:, 0, None, :, None], axis=2),
+    ]
+    missed = jnp.stack(exact, axis=1) - fibres.sample(linalg, factors, lines)
+    after = state._replace(bases=bases, core=core, picks=picks, mass=mass, step=state.step + 1)
+    return after, Misses(lines, missed)

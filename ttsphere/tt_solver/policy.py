@@ -48,6 +48,20 @@ def fibre_count(rank: int, size: int, oversampling: float = OVERSAMPLING) -> int
     return min(max(round(oversampling * rank), rank + 2), size)
 
 
+def room_for_pins(rank: int, count: int) -> int:
+    """How many of `count` lines may be given to the bed or wind. The state keeps 1.5 a mode."""
+    return max(count - max(3 * rank // 2, rank + 2), 0)
+
+
+def line_count(rank: int, size: int, pins: int, oversampling: float = OVERSAMPLING) -> int:
+    """`fibre_count`, raised to hold pinned lines. A bed that asks for very many is rough all over,
+    so that any line sees it and the rank soon grows.
+    """
+    count = fibre_count(rank, size, oversampling)
+    more = max(min(pins, 2 * rank + 16) - room_for_pins(rank, count), 0)
+    return min(count + more, size) if pins else count
+
+
 def fills_tile(rank: int, size: int) -> bool:
     """Whether the sampled rows and columns would hold as many values as the tile."""
     return 2 * fibre_count(rank, size) >= size
@@ -64,6 +78,8 @@ class RankPolicy:
     max_rank: int | None = None
     rank: int | None = None  # a fixed rank instead
     oversampling: float = OVERSAMPLING
+    # Whether the user left `tol` alone. Each variable is then also held against its own variation.
+    is_default: bool = False
 
     def capacities(self, size: int) -> list[int]:
         """The ranks open to a run whose factors lie in a space of this size."""

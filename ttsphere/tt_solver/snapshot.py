@@ -6,10 +6,21 @@ from functools import cached_property
 import numpy as np
 
 from ttsphere.equations.base import Equation
+from ttsphere.equations.diffusion import Diffusion
+from ttsphere.equations.named import evolving_names
+from ttsphere.equations.shallow_water import ShallowWater
 from ttsphere.scheme.tiled import sample_face
 from ttsphere.sphere.grid import Grid
 from ttsphere.tt import TensorTrain
-from ttsphere.tt.factors import Factors, tails, to_train
+from ttsphere.tt.factors import Factors, to_train
+from ttsphere.tt_solver.allowance import FLOW, Allowance, Extent, Rule, allowance, modes_needed
+from ttsphere.tt_solver.features import lines_through
+
+# Errors of n steps add up to n to this power times their root sum of squares. It would be 0 if
+# they were independent, and 0.5 if they were all the same.
+COHERENCE = 0.4
+# A feature is worth measuring if its norm is over this many of a cell's allowances.
+FAINTEST = 0.01
 
 
 def areas_on_core(factors: Factors, areas: np.ndarray) -> np.ndarray:
@@ -32,7 +43,10 @@ class TTSnapshot:
     grid: Grid
     groups: list[Factors]  # the scaled variables by tile, then any fixed fields
     areas: np.ndarray
-    tol: float
+    rule: Rule
+    extent: Extent
+    error: np.ndarray  # as in the state
+    step: int
 
     @property
     def rank(self) -> int:
@@ -42,7 +56,25 @@ class TTSnapshot:
     @property
     def needed(self) -> np.ndarray:
         """For each tile, the modes that the tolerance needs."""
-        return np.sum(tails(self.groups[0].core) > self.tol * self.grid.tile_size, axis=-1)
+        return modes_needed(self.groups[0], self.rule, self.allowed)
+
+    @property
+    def allowed(self) -> Allowance:
+        return allowance(self.equation, self.grid.tile_size, self.rule, self.extent)
+
+    @property
+    def error_estimate(self) -> float:
+        """Of the l2 difference from a dense run in the first variable, over that variable's norm.
+
+        NaN if some of the run went unmeasured.
+        """
+        once, stepwise = np.sqrt(np.mean(self.error**2, axis=0))
+        if isinstance(self.equation, ShallowWater):  # waves share an error among the flow
+            once, stepwise = (np.linalg.norm(one[None, :FLOW], axis=1) for one in (once, stepwise))
+        error = float(np.hypot(once[0], max(self.step, 1) ** COHERENCE * stepwise[0]))
+        core = self.groups[0].core[:, 0]
+        size = float(np.linalg.norm(core)) / (len(core) ** 0.5 * self.grid.tile_size)
+        return error / size if size else error
 
     @property
     def stored_values(self) -> int:
@@ -68,6 +100,29 @@ class TTSnapshot:
     def fixed_trains(self) -> list[TensorTrain] | None:
         scales = self.equation.scales[self.equation.variables :]
         return self._in_si_units(self.groups[1], scales) if scales else None
+
+    @property
+    def tolerance_in_units(self) -> dict[str, float]:
+        """The rms over a tile that one rounding may discard, under the names of the output."""
+        equation, (rms, cell, _) = self.equation, self.allowed
+        own = (np.minimum(rms, cell) if self.rule.is_default else rms) * equation.scales[: len(rms)]
+        if not isinstance(equation, ShallowWater):
+            return {"temperature" if isinstance(equation, Diffusion) else "tracer": float(own[0])}
+        # The wind and the mixing ratios are stored times the depth.
+        ratios = (
+            own[[1, 1, *range(len(own) - len(equation.tracers), len(own))]] / equation.mean_depth
+        )
+        return dict(zip(evolving_names(equation), map(float, [own[0], *ratios]), strict=True))
+
+    def telling_lines(self, face: int, most: int) -> list[np.ndarray]:
+        """At most so many rows, and columns, through the face's small features."""
+        count, weights = self.grid.tiles_per_edge**2, 1 / self.allowed.cell[:, None, None]
+        bases, core = (array[face * count : (face + 1) * count] for array in self.groups[0])
+        pins = lines_through(Factors(bases, core * weights), FAINTEST)
+        origins = [self.grid.tile_origin(tile)[1:] for tile in range(count)]
+        # Each tile's most telling line comes before any tile's second.
+        lines = np.where(pins < 0, -1, pins + np.array(origins)[:, :, None]).transpose(1, 2, 0)
+        return [np.array([*dict.fromkeys(one[one >= 0])][:most], int) for one in lines]
 
     def block(self, tile: int, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """Scaled fields on some rows and columns of a tile."""

@@ -1,46 +1,62 @@
 """The compressed solver: steps on the devices, and changes of rank on the host between them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import psutil
 
-from ttsphere.equations.base import Equation, Value
+from ttsphere.equations.advection import Advection
+from ttsphere.equations.base import Equation
 from ttsphere.equations.diffusion import Diffusion
 from ttsphere.errors import RunFailed
-from ttsphere.parallel.mesh import AXIS, gather
-from ttsphere.scheme.health import check_start, is_faulty
+from ttsphere.parallel.mesh import gather
+from ttsphere.scheme.health import check_start
 from ttsphere.scheme.problem import Discretisation, Problem
 from ttsphere.scheme.step import flow_tables
 from ttsphere.scheme.stepping import ShardedSolver
 from ttsphere.sphere.grid import Grid
 from ttsphere.tt import TensorTrain, fibres
 from ttsphere.tt.factorise import single_threaded
-from ttsphere.tt.factors import Factors, tails
-from ttsphere.tt_solver import diffusion, filled
+from ttsphere.tt.factors import Factors
+from ttsphere.tt_solver import checked, diffusion, filled, notes, reshaping, start
 from ttsphere.tt_solver import step as stepping
-from ttsphere.tt_solver.lines import Fixed, linalg_for, with_halo
+from ttsphere.tt_solver.allowance import (
+    Allowance,
+    Extent,
+    Rule,
+    allowance,
+    modes_needed,
+    range_share,
+)
+from ttsphere.tt_solver.features import lines_through
+from ttsphere.tt_solver.lines import Fixed, with_halo
 from ttsphere.tt_solver.long_steps import unresolved
+from ttsphere.tt_solver.mending import HostForcing, Mending
 from ttsphere.tt_solver.policy import (
     SHRINK_EVERY,
     RankPolicy,
     fibre_count,
     fills_tile,
+    line_count,
     spare_modes,
     whole_from,
 )
-from ttsphere.tt_solver.snapshot import TTSnapshot, areas_on_core, tile_sums, tile_trains
-from ttsphere.tt_solver.start import area_factors, stacked, tile_train
-from ttsphere.tt_solver.step import UNCHOSEN, TTState, TTTables
+from ttsphere.tt_solver.snapshot import TTSnapshot, areas_on_core, tile_sums
+from ttsphere.tt_solver.step import NEVER, UNCHOSEN, TTState, TTTables
 
 # The start is approximated this much better than the tolerance, to fill the spare modes.
 START_MARGIN = 0.03
+# An error whose Frobenius norm is this many of a cell's allowances takes about one from any cell.
+SPREAD_OUT = 10
 # Fixed fields that need a higher rank than this are smoothed by it, and the run says so.
 FIXED_RANK_LIMIT = 256
+# A wind is held more finely under a nearly uniform tracer, by at most this factor.
+FINEST_WIND = 1e-4
+# An error in a wind acts through its divergence, which is large where the error is narrow.
+WIND_MARGIN = 0.03
 
 
 def memory_needed(equation: Equation, grid: Grid, rank: int) -> int:
@@ -48,22 +64,6 @@ def memory_needed(equation: Equation, grid: Grid, rank: int) -> int:
     size, rank = grid.tile_size, min(rank, grid.tile_size)
     lines = 3 * equation.variables * fibre_count(rank, size) + 10 * rank + 250
     return 8 * 2 * grid.tile_count * lines * (size + 4 * rank)
-
-
-class _Orders(NamedTuple):
-    """When the loop on the devices hands back to the host."""
-
-    stop: Value
-    allowed: Value  # the tolerance, as a Frobenius norm on a tile
-    shrink_below: Value
-    grow_above: Value
-
-
-class _Outcome(NamedTuple):
-    state: TTState
-    needed: Value  # by the last step tried, which was undone if it needed too many
-    most_needed: Value
-    faulty: Value
 
 
 class TTSolver(ShardedSolver[TTState]):
@@ -75,33 +75,92 @@ class TTSolver(ShardedSolver[TTState]):
         # The most modes that a tile can have.
         self._space = min(self.size, (discretisation.degree or self.size) + 1)
         self.peak_rank = 0
-        rounding = float(np.finfo(discretisation.precision).eps)
-        self._ballast = self.size * max(min(1e-9, 1e-3 * policy.tol), 4 * rounding)
+        real = np.dtype(discretisation.precision).type
+        ballast = self.size * max(min(1e-9, 1e-3 * policy.tol), 4 * float(np.finfo(real).eps))
+        share = range_share(discretisation.grid.n)
+        self.rule = Rule(real(policy.tol), np.bool_(policy.is_default), real(share), real(ballast))
 
-    def _cross(self, wanted: slice, rms: float, max_rank: int) -> list[TensorTrain]:
+    def allowed(self, extent: np.ndarray) -> Allowance:
+        """From a stacked `Extent`."""
+        parts = Extent(*extent.astype(self.discretisation.precision))
+        found = allowance(self.problem.equation, self.size, self.rule, parts)
+        return Allowance(*(one.astype(np.float64) for one in found))
+
+    def norms_allowed(self, extent: np.ndarray) -> np.ndarray:
+        """What a tile of each variable may lose, in the Frobenius norm, wherever the loss lies."""
+        rms, cell, _ = self.allowed(extent)
+        return np.minimum(rms * self.size, SPREAD_OUT * cell if self.policy.is_default else np.inf)
+
+    @cached_property
+    def _surveys(self) -> list[start.Survey]:
         grid = self.discretisation.grid
+        return [start.survey(self.problem, grid, tile) for tile in range(grid.tile_count)]
+
+    @cached_property
+    def _surveyed(self) -> np.ndarray:
+        """The `Extent` of every field of the start, stacked."""
+        lows, highs, _ = zip(*self._surveys, strict=True)
+        return reshaping.extent_between(np.min(lows, axis=0), np.max(highs, axis=0))
+
+    def _fitted(
+        self, subject: str, wanted: slice, aim: np.ndarray, limit: np.ndarray, max_rank: int
+    ) -> tuple[list[TensorTrain], np.ndarray]:
+        """Each tile's train, and its rms errors. `aim` and `limit` are Frobenius norms."""
+        grid, rms = self.discretisation.grid, aim / self.size
         if self.policy.rank and self.policy.rank >= self.size:
-            rms = 0.0  # such a run is the dense one, to rounding
-        tiles = range(grid.tile_count)
-        return [tile_train(self.problem, grid, tile, wanted, rms, max_rank) for tile in tiles]
+            rms = 0 * rms  # such a run is the dense one, to rounding
+        tiles = [
+            start.tile_train(self.problem, grid, tile, wanted, rms, max_rank, seen)
+            for tile, seen in enumerate(self._surveys)
+        ]
+        missed = np.array([tile.missed for tile in tiles])
+        excess = np.max(missed * self.size / limit, axis=1)
+        if excess.max() > 1:
+            worst = int(excess.argmax())
+            self._note(notes.poor_fit(subject, grid, worst, tiles[worst].worst, max_rank))
+        return [tile.train for tile in tiles], missed
 
     @cached_property
     def _areas(self) -> np.ndarray:
-        return area_factors(self.discretisation.grid)
+        return start.area_factors(self.discretisation.grid)
+
+    @cached_property
+    def _fixed_allowed(self) -> float:
+        """What a tile of the fixed fields may lose, in the Frobenius norm."""
+        allowed, count = 0.3 * self.policy.tol * self.size, self.problem.equation.variables
+        if not self.policy.is_default:
+            return allowed
+        (variation, magnitude, _), own = self._surveyed[:, 0], self._surveyed[0, count:].max()
+        allowed = min(allowed, SPREAD_OUT * float(self.rule.share) * own) or allowed
+        if isinstance(self.problem.equation, Advection) and magnitude:
+            # An error in the wind acts on the whole tracer, and is judged against its variation.
+            allowed *= np.clip(variation / magnitude, FINEST_WIND, 1)
+        return float(allowed)
 
     @cached_property
     def _fixed(self) -> list[Factors]:
-        equation = self.problem.equation
+        equation, limit = self.problem.equation, min(FIXED_RANK_LIMIT, self.size)
         if len(equation.scales) == equation.variables:
             return []
-        limit = min(FIXED_RANK_LIMIT, self.size)
-        trains = self._cross(slice(equation.variables, None), 0.3 * self.policy.tol, limit)
+        subject, allowed = "the bed, wind or heating", np.array([self._fixed_allowed])
+        is_wind = self.policy.is_default and isinstance(equation, Advection)
+        aim = allowed * (WIND_MARGIN if is_wind else 1)
+        trains, _ = self._fitted(subject, slice(equation.variables, None), aim, 10 * allowed, limit)
         rank = max(max(train.ranks) for train in trains)
         if rank >= self.size:
-            self._note("the bed, wind or heating is not compressible: its rank fills the tile")
-        elif any(train.report and not train.report.converged for train in trains):
-            self._note(f"the bed, wind or heating misses the tolerance, at rank {rank}")
-        return [stacked(trains, min(rank, self.size))]
+            self._note(f"{subject} is not compressible: its rank fills the tile")
+        return [start.stacked(trains, min(rank, self.size))]
+
+    @cached_property
+    def _pins(self) -> np.ndarray:
+        """Lines through the features of the bed or wind, which the state may not hold yet."""
+        if (
+            not self._fixed
+            or self._space < self.size
+            or isinstance(self.problem.equation, Diffusion)
+        ):
+            return np.empty((self.discretisation.grid.tile_count, 2, 0), np.int32)
+        return lines_through(self._fixed[0], self._fixed_allowed)
 
     @cached_property
     def tables(self) -> Any:
@@ -111,7 +170,8 @@ class TTSolver(ShardedSolver[TTState]):
                 parts = equation.rate, self.policy, self._areas, self._fixed[0]
                 return layout.place(diffusion.tables(layout, *parts))
             flow = flow_tables(layout, self.discretisation.dt)
-            tables = layout.place(TTTables(flow, self._areas, (), self._ballast))
+            pins = self._pins if self._pins.size else None
+            tables = layout.place(TTTables(flow, self._areas, (), self.rule.ballast, pins))
             add_halo, weights = partial(with_halo, layout), tables.flow.ghost_weights
             fixed = [
                 self._call("fixed", add_halo, (one, weights), Fixed(one, *one))
@@ -123,47 +183,85 @@ class TTSolver(ShardedSolver[TTState]):
     def start(self) -> TTState:
         check_start(self.problem, self.discretisation.grid)
         _ = self.tables  # set-up, which is no part of the first step's time
-        rms = START_MARGIN * self.policy.tol
+        variables, top = slice(self.problem.equation.variables), self._capacities[-1]
+        extent = self._surveyed[:, variables]
+        limit = self.norms_allowed(extent)
+        aim = START_MARGIN * limit
         if self.policy.rank:  # the tolerance only advises such a run
-            rms = min(rms, self._ballast / self.size)
-        variables, top = (
-            slice(self.problem.equation.variables),
-            self.policy.capacities(self._space)[-1],
-        )
-        trains = self._cross(variables, rms, top)
-        reports = [(train.report, train.norm()) for train in trains]
-        if any(
-            report and report.error * norm > self.policy.tol * self.size for report, norm in reports
+            aim = np.minimum(aim, self.rule.ballast / self.allowed(extent).weight)
+        trains, missed = self._fitted("the compressed start", variables, aim, limit, top)
+        for note in notes.blind_spots(
+            self.problem.equation, self.discretisation, self.rule, extent
         ):
-            self._note(f"the compressed start misses the tolerance {self.policy.tol:.2g}")
-        return self.from_trains(trains, 0)
+            self._note(note)
+        return self.from_trains(trains, 0, missed)
 
-    def from_trains(self, trains: list[TensorTrain], step: int) -> TTState:
-        """The state that holds these scaled trains, one a tile, at the rank that they need."""
-        allowed = self.policy.tol * self.size
-        needed = max(max(train.round(0.0, atol=allowed).ranks) for train in trains)
-        self._report_need(needed, rank := self.policy.capacity_for(needed, self._space))
-        return self._at_rank(trains, rank, None, step)
+    @property
+    def _capacities(self) -> list[int]:
+        return self.policy.capacities(self._space)
 
-    def _at_rank(
-        self, trains: list[TensorTrain], rank: int, mass: np.ndarray | None, step: int
+    def from_trains(
+        self, trains: list[TensorTrain], step: int, missed: np.ndarray | float = np.nan
     ) -> TTState:
-        factors = stacked(trains, rank, 1e-3 * self._ballast * (rank < self.size))
-        kept = list(self.problem.equation.conserved)
-        if mass is None:
-            mass = tile_sums(factors, self._areas)[kept].T
-        else:  # rounding to a lower rank has dropped a little
+        """The state that holds these scaled trains, one a tile, at the rank that they need.
+
+        `missed` is the rms error that they already have, (tile, variable), if that is known.
+        """
+        rank = min(max(max(train.ranks) for train in trains), self.size)
+        factors = start.stacked(trains, rank)
+        extent = reshaping.extent_of(factors)
+        allowed = self.allowed(extent)
+        factors = reshaping.at_rank(factors, rank, allowed.weight)
+        needed = int(modes_needed(factors, self.rule, allowed).max())
+        self._report_need(needed, rank := self.policy.capacity_for(needed, self._space))
+        state = self._fresh(factors, step, extent, missed)
+        return self.restore(
+            self._holding(state, self.at_rank(state, rank), keep_mass=False)._asdict()
+        )
+
+    def _fresh(self, factors: Factors, step: Any, extent: np.ndarray, missed: Any) -> TTState:
+        tiles, variables = factors.core.shape[:2]
+        error = np.zeros((tiles, 2, variables))
+        error[:, 0] = missed
+        extents, doubt = np.tile(extent, (tiles, 1, 1)), np.full((tiles, 4), NEVER, np.int64)
+        return TTState(*factors, None, None, np.int64(step), extents, error, doubt)
+
+    def at_rank(self, state: TTState, rank: int) -> Factors:
+        """Of a state on the host."""
+        negligible = 1e-3 * float(self.rule.ballast) * (rank < self.size)
+        return reshaping.at_rank(
+            state.factors, rank, self.allowed(state.extent[0]).weight, negligible
+        )
+
+    def _unchosen(self, rank: int) -> np.ndarray:
+        count = line_count(rank, self.size, self._pins.shape[-1], self.policy.oversampling)
+        return np.full((self.discretisation.grid.tile_count, 2, count), UNCHOSEN, np.int32)
+
+    def _holding(self, state: TTState, factors: Factors, keep_mass: bool = True) -> TTState:
+        """A state on the host, with other factors for nearly the same fields."""
+        (bases, core), kept = factors, list(self.problem.equation.conserved)
+        mass, error = state.mass, state.error.copy()
+        if keep_mass:  # the modes that went had a little
             weights = areas_on_core(factors, self._areas)[:, None]
-            factors.core[:, kept] = fibres.with_sum(factors.core[:, kept], weights, mass)
-        count = fibre_count(rank, self.size, self.policy.oversampling)
-        picks = np.full((len(trains), 2, count), UNCHOSEN, np.int32)
-        return self.restore(TTState(*factors, picks, mass, np.int64(step))._asdict())
+            core[:, kept] = fibres.with_sum(core[:, kept], weights, mass)
+        else:
+            mass = tile_sums(factors, self._areas)[kept].T
+        error[:, 0] = np.hypot(error[:, 0], reshaping.rms_lost(state.factors, factors))
+        picks = self._unchosen(core.shape[-1])
+        return state._replace(bases=bases, core=core, picks=picks, mass=mass, error=error)
 
     def restore(self, arrays: Mapping[str, np.ndarray | jax.Array]) -> TTState:
+        rank = arrays["core"].shape[-1]
+        if "extent" not in arrays:  # a checkpoint of the first release, whose error is unknown
+            factors = Factors(np.asarray(arrays["bases"]), np.asarray(arrays["core"]))
+            fresh = self._fresh(factors, arrays["step"], reshaping.extent_of(factors), np.nan)
+            arrays = fresh._asdict() | dict(arrays)
+        if arrays["picks"].shape != (unchosen := self._unchosen(rank)).shape:
+            arrays = {**arrays, "picks": unchosen}
         with jax.enable_x64(True):
             state = self.layout.place(TTState._make(arrays[name] for name in TTState._fields))
-        self.peak_rank = max(self.peak_rank, state.core.shape[-1])
-        if fills_tile(state.core.shape[-1], self.size):
+        self.peak_rank = max(self.peak_rank, rank)
+        if fills_tile(rank, self.size):
             self._note(
                 "the dense solver would be faster: once the rank is a quarter of a tile's side, a "
                 "step handles as many values as the tile holds"
@@ -174,98 +272,104 @@ class TTSolver(ShardedSolver[TTState]):
         never = self._space < self.size or isinstance(self.problem.equation, Diffusion)
         return not never and state.core.shape[-1] >= whole_from(self.size)
 
-    def _on_host(self, state: TTState) -> Factors:
-        return Factors(*(gather(array).astype(np.float64, copy=False) for array in state.factors))
-
     def snapshot(self, state: TTState) -> TTSnapshot:
-        groups, grid = [self._on_host(state), *self._fixed], self.discretisation.grid
-        return TTSnapshot(self.problem.equation, grid, groups, self._areas, self.policy.tol)
+        own, grid = _on_host(state), self.discretisation.grid
+        extent = Extent(*own.extent[0].astype(self.discretisation.precision))
+        parts = self._areas, self.rule, extent, own.error, int(own.step)
+        return TTSnapshot(self.problem.equation, grid, [own.factors, *self._fixed], *parts)
+
+    def _bites_above(self, rank: int) -> int:
+        return rank - spare_modes(rank) if rank == self._capacities[-1] < self._space else self.size
 
     def _report_need(self, needed: int, rank: int) -> None:
-        if (
-            needed > rank - spare_modes(rank)
-            and rank == self.policy.capacities(self._space)[-1] < self._space
-        ):
-            name = "the fixed rank" if self.policy.rank else "the rank cap"
-            self._note(
-                f"{name} of {rank} bites: it leaves too few spare modes, so the tolerance "
-                f"{self.policy.tol:.2g} is not assured"
-            )
+        if needed > self._bites_above(rank):
+            self._note(notes.rank_bites(self.policy))
 
-    def _step(self, tables: TTTables, state: TTState) -> TTState:
+    def step_for(self, state: TTState) -> Callable:
+        """The pure step at this state's rank, as `checked.run` takes it."""
         if isinstance(self.problem.equation, Diffusion):
-            return diffusion.step(self.layout, tables, state)
+            return diffusion.step
+        return filled.step if self.forms_tiles(state) else stepping.probed_step
+
+    def _run(self, state: TTState, stop: int, last_try: int) -> checked.Outcome:
+        rank, step = state.core.shape[-1], self.step_for(state)
+        is_sampled = step is stepping.probed_step
         if self.forms_tiles(state):
-            return filled.step(self.layout, tables, state)
-        return stepping.step(self.layout, tables, stepping.resample(self.layout, state))
-
-    def _run(self, tables: TTTables, state: TTState, orders: _Orders) -> _Outcome:
-        def unfinished(outcome: _Outcome) -> jax.Array:
-            step, needed = outcome.state.step, outcome.needed
-            shrink = (step % SHRINK_EVERY == 0) & (needed < orders.shrink_below)
-            return (step < orders.stop) & (needed <= orders.grow_above) & ~shrink & ~outcome.faulty
-
-        def take_step(outcome: _Outcome) -> _Outcome:
-            after = self._step(tables, outcome.state)
-            errors = tails(after.core)
-            local = [jnp.sum(errors > orders.allowed, axis=-1).max(), jnp.isnan(errors).any()]
-            needed, broken = jax.lax.pmax(jnp.array(local, dtype=jnp.int64), AXIS)
-            keep = partial(jnp.where, needed <= orders.grow_above)
-            state = jax.tree.map(keep, after, outcome.state)
-            return _Outcome(state, needed, jnp.maximum(needed, outcome.most_needed), broken > 0)
-
-        first = _Outcome(state, orders.shrink_below, jnp.int64(0), jnp.bool_(False))
-        outcome = jax.lax.while_loop(unfinished, take_step, first)
-        linalg, picks = linalg_for(self.layout), jnp.maximum(outcome.state.picks, 0)
-        groups = [outcome.state.factors, *(train.factors for train in tables.fixed)]
-        samples = [fibres.sample(linalg, group, picks) for group in groups]
-        fields = [values[:, :, f] for values in samples for f in range(values.shape[2])]
-        return outcome._replace(faulty=outcome.faulty | is_faulty(self.problem.equation, fields))
+            self._note(
+                "the rank has filled the tile: steps form whole tiles while it is "
+                f"{whole_from(self.size)} or more"
+            )
+        limits = stop, *self.policy.limits(rank, self._space), self._bites_above(rank), last_try
+        arguments = self.tables, state, checked.Orders(self.rule, *map(np.int64, limits))
+        # One array stands for all the evidence, which is split by tile.
+        results = checked.Outcome(state, np.empty(1), 0, 0, 0, 0)  # type: ignore[arg-type]
+        return self._call(
+            rank, partial(checked.run, self.layout, step, is_sampled), arguments, results
+        )
 
     @single_threaded
     def _attempt(self, state: TTState, steps: int) -> tuple[TTState, bool]:
-        stop = int(state.step) + steps
+        stop, mending = int(state.step) + steps, None
         while int(state.step) < stop:
-            rank = state.core.shape[-1]
-            if self.forms_tiles(state):
-                self._note(
-                    "the rank has filled the tile: steps form whole tiles while it is "
-                    f"{whole_from(self.size)} or more"
-                )
-            shrink_below, grow_above = map(np.int64, self.policy.limits(rank, self._space))
-            allowed = np.float64(self.policy.tol * self.size)
-            arguments = (
-                self.tables,
-                state,
-                _Orders(np.int64(stop), allowed, shrink_below, grow_above),
-            )
-            state, *flags = self._call(rank, self._run, arguments, _Outcome(state, 0, 0, 0))
-            needed, most_needed, faulty = map(int, flags)
-            if faulty:
+            rank, began = state.core.shape[-1], int(state.step)
+            outcome = self._run(state, stop, began if mending and mending.is_spent else NEVER)
+            state, needed = outcome.state, int(outcome.needed)
+            if int(outcome.faulty):
                 return state, True
-            self._report_need(most_needed, rank)
-            if needed > grow_above or (
-                needed < shrink_below and int(state.step) % SHRINK_EVERY == 0
+            self._report_need(int(outcome.most_needed), rank)
+            if int(state.step) > began:
+                mending = None
+            if int(outcome.is_undone):
+                mending = mending or Mending(_on_host(state), self.policy, self._space)
+                state = self._mended(mending, _on_host(outcome.evidence), rank)
+            elif (
+                needed < self.policy.limits(rank, self._space)[0]
+                and int(state.step) % SHRINK_EVERY == 0
             ):
-                state = self._resized(state, needed)
-        self._check_degree(state)
+                own = _on_host(state)
+                smaller = self.at_rank(own, self.policy.capacity_for(needed, self._space))
+                state = self.restore(self._holding(own, smaller)._asdict())
+        self._report_misses(state)
         return state, False
 
-    def _check_degree(self, state: TTState) -> None:
+    def _mended(self, mending: Mending, evidence: checked.Evidence, rank: int) -> TTState:
+        """The state from which to take an undone step again."""
+        state = mending.state._replace(extent=evidence.extent)
+        if evidence.forcing is not None:
+            cell = self.allowed(state.extent[0]).cell
+            mending.learn_forcing(evidence, self._forcing, [state.factors, *self._fixed], cell)
+        rank, room = mending.learn(evidence, rank)
+        if (
+            memory_needed(self.problem.equation, self.discretisation.grid, rank)
+            > psutil.virtual_memory().total
+        ):
+            raise RunFailed(
+                f"step {int(state.step) + 1}: the tolerance needs rank {rank}, which does not fit "
+                "in memory; set --max-rank or loosen --tol"
+            )
+        factors = reshaping.enriched(self.at_rank(state, rank), mending.shapes, room)
+        return self.restore(self._holding(state, factors)._asdict())
+
+    @cached_property
+    def _forcing(self) -> HostForcing:
+        return HostForcing(self.problem.equation, self.discretisation)
+
+    def _report_misses(self, state: TTState) -> None:
+        if note := notes.doubt(self.discretisation, self.policy, gather(state.doubt)):
+            self._note(note)
         degree, allowed = self._space - 1, self.policy.tol * self.size
-        if self._space < self.size and unresolved(self._on_host(state), degree) > allowed:
+        if self._space < self.size and unresolved(_on_host(state).factors, degree) > allowed:
             self._note(
                 f"the degree of {degree} bites: the flow has finer scales, so the tolerance "
                 f"{self.policy.tol:.2g} is not assured; raise --degree, or drop it"
             )
 
-    def _resized(self, state: TTState, needed: int) -> TTState:
-        grid, rank = self.discretisation.grid, self.policy.capacity_for(needed, self._space)
-        if memory_needed(self.problem.equation, grid, rank) > psutil.virtual_memory().total:
-            raise RunFailed(
-                f"step {int(state.step) + 1}: the tolerance needs rank {rank}, which does not fit "
-                "in memory; set --max-rank or loosen --tol"
-            )
-        return self._at_rank(
-            tile_trains(self._on_host(state)), rank, gather(state.mass), int(state.step)
-        )
+
+def _on_host(tree: Any) -> Any:
+    """Every process must call it."""
+
+    def one(array: jax.Array) -> np.ndarray:
+        whole = gather(array)
+        return whole.astype(np.float64, copy=False) if whole.dtype.kind == "f" else whole
+
+    return jax.tree.map(one, tree)

@@ -1,86 +1,158 @@
-"""Trains for the start, the fixed fields and the cell areas, by cross approximation."""
+"""Trains for the start, the fixed fields and the cell areas, by cross approximation.
+
+Cross approximation can overlook a small feature or a jump and never learn of it. So the fields are
+surveyed before it, and its result is compared with them after it, both a band of rows at a time.
+"""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from ttsphere import tt
 from ttsphere.scheme.problem import SURVEY_SIZE, Problem
 from ttsphere.scheme.tiled import tile_fields
+from ttsphere.sphere.bands import row_bands
 from ttsphere.sphere.grid import Grid, spread
 from ttsphere.tt.factors import Factors, from_train
 
 # Cross approximation may ask for this many values per cell of a tile's side.
 BUDGET_PER_CELL = 40_000
-# Its result is checked on this many rows and columns of a face, or on all of a smaller one.
-CHECKED_LINES = 512
-# It is wrong if it misses them by this many times its aim, and by more than rounding.
+# A lattice with this many cells between its lines meets any feature four cells across.
+SURE_SPACING = 3
+# A face up to the first size is checked in every cell, and none on more lines than the second.
+WHOLLY_CHECKED, MOST_CHECKED_LINES = 1024, 2048
+# The result is wrong if it misses them by this many times its aim, and by more than rounding.
 SLACK, ROUNDING = 3, 1e-12
-# Then a tile up to this size is formed whole and decomposed, unless its rank is at the cap.
+# It is then made again through its worst misses, this many times at most.
+RETRIES = 4
+# After that a tile up to this size is formed whole and decomposed, unless its rank is at the cap.
 LARGEST_DECOMPOSED = 2048
+# Up to this size, that is quicker than trying again.
+QUICKLY_DECOMPOSED = 256
+# A field that varies by less than this share of its level is approximated apart from that level.
+RIPPLE = 1e-3
+
+
+class Survey(NamedTuple):
+    """Of each scaled field on one tile."""
+
+    low: np.ndarray
+    high: np.ndarray
+    hints: np.ndarray  # (field, 2, 2): the row and column of those two
+
+
+class Fitted(NamedTuple):
+    train: tt.TensorTrain
+    missed: np.ndarray  # the rms error of each field, beyond the arithmetic's own
+    worst: tuple[int, int]  # the row and column of the largest
+
+
+def checked_lines(grid: Grid) -> int:
+    """Rows, and also columns, of each tile."""
+    lines = min(max(WHOLLY_CHECKED, grid.n // SURE_SPACING + 2), MOST_CHECKED_LINES)
+    return min(-(-lines // grid.tiles_per_edge), grid.tile_size)
+
+
+def _looks(problem: Problem, grid: Grid, tile: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The rows and columns of each band of the survey, and of what the problem points out."""
+    size, (own_face, *origin) = grid.tile_size, grid.tile_origin(tile)
+    lines = min(size // SURE_SPACING + 2, WHOLLY_CHECKED // grid.tiles_per_edge)
+    cells = spread(max(lines, SURVEY_SIZE), size)
+    yield from ((cells[band], cells) for band in row_bands(len(cells), len(cells)))
+    for face, *both in problem.focus.cells(grid, 0.0, SURVEY_SIZE) if problem.focus else ():
+        rows, columns = (one - first for one, first in zip(both, origin, strict=True))
+        rows, columns = (one[(one >= 0) & (one < size)] for one in (rows, columns))
+        if face == own_face and len(rows) and len(columns):
+            yield rows, columns
+
+
+def survey(problem: Problem, grid: Grid, tile: int) -> Survey:
+    values, places = [], []
+    for rows, columns in _looks(problem, grid, tile):
+        fields = tile_fields(problem, grid, tile, rows, columns)
+        flat = fields.reshape(len(fields), -1)
+        where = np.stack([flat.argmin(axis=1), flat.argmax(axis=1)], axis=1)
+        values.append(np.take_along_axis(flat, where, axis=1) * [-1, 1])
+        places.append(np.stack([rows[where // len(columns)], columns[where % len(columns)]], -1))
+    best = np.argmax(values, axis=0)[None, ..., None]
+    low, high = (np.max(values, axis=0) * [-1, 1]).T
+    return Survey(low, high, np.take_along_axis(np.array(places), best, axis=0)[0])
 
 
 def tile_train(
-    problem: Problem, grid: Grid, tile: int, wanted: slice, rms: float, max_rank: int
-) -> tt.TensorTrain:
-    """Some scaled fields of the start on one tile, to this rms error if `max_rank` allows."""
-    size = grid.tile_size
-    train = _by_cross(problem, grid, tile, wanted, rms, max_rank)
-
-    def fields_at(cells: np.ndarray) -> np.ndarray:
-        bands = np.array_split(cells, 1 + len(cells) // 128)
-        fields = [tile_fields(problem, grid, tile, rows, cells)[wanted] for rows in bands]
-        return np.concatenate(fields, axis=1)
-
-    # At a jump, cross approximation can overlook cells and never learn of it.
-    cells = spread(CHECKED_LINES // grid.tiles_per_edge, size)
-    first, core, last = train.numpy_cores()
-    truth = fields_at(cells)
-    misses = first[0, cells] @ core.swapaxes(0, 1) @ last[:, cells, 0] - truth
-    missed = float(np.linalg.norm(misses)) / len(cells)
-    if missed <= max(SLACK * rms, ROUNDING):
-        return train
-    if size <= LARGEST_DECOMPOSED and max(train.ranks) < max_rank:
-        whole = truth if len(cells) == size else fields_at(np.arange(size))
-        return tt.from_dense(whole.swapaxes(0, 1), 1e-14).round(1e-14, max_rank, atol=rms * size)
-    error = missed * size / max(train.norm(), missed * size)
-    return tt.TensorTrain(train.cores, tt.Report(error, False, "stalled"))
-
-
-def _by_cross(
-    problem: Problem, grid: Grid, tile: int, wanted: slice, rms: float, max_rank: int
-) -> tt.TensorTrain:
+    problem: Problem,
+    grid: Grid,
+    tile: int,
+    wanted: slice,
+    rms: float | np.ndarray,
+    max_rank: int,
+    seen: Survey | None = None,
+) -> Fitted:
+    """Some scaled fields of one tile's start, each to its `rms` error if `max_rank` allows."""
     size, (face, *origin) = grid.tile_size, grid.tile_origin(tile)
-    numbers = np.arange(len(problem.equation.scales))[wanted]
-    scales = np.array(problem.equation.scales)
+    low, high, places = (one[wanted] for one in seen or survey(problem, grid, tile))
+    numbers, scales = np.arange(len(problem.equation.scales))[wanted], problem.equation.scales
+    magnitude = np.maximum(high, -low)
+    level = np.where(high - low < RIPPLE * magnitude, low, 0.0)
+    noise = np.finfo(float).eps * (2 * abs(level) + 30 * (magnitude - abs(level)))
+    unit = np.maximum(rms, noise)
+    unit = np.where(unit > 0, unit, np.finfo(float).eps)
 
-    def values(indices: np.ndarray) -> np.ndarray:
+    def at_cells(indices: np.ndarray) -> np.ndarray:
         rows, fields, columns = indices.T
         points = grid.points_at(face, origin[0] + rows, origin[1] + columns)
-        return (
-            problem.initial(points)[numbers[fields], np.arange(len(rows))] / scales[numbers[fields]]
-        )
+        values = problem.initial(points)[numbers[fields], np.arange(len(rows))]
+        return (values / np.take(scales, numbers[fields]) - level[fields]) / unit[fields]
 
-    # A coarse look finds features, such as a bell, that random samples could miss.
-    cells = spread(SURVEY_SIZE, size)
-    coarse = tile_fields(problem, grid, tile, cells, cells)[wanted]
-    hints = [
-        (cells[place // len(cells)], number, cells[place % len(cells)])
-        for number, field in enumerate(coarse)
-        for place in (field.argmin(), field.argmax())
-    ]
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", tt.ConvergenceWarning)  # the solver reads the report
-        return tt.cross(
-            values,
-            (size, len(numbers), size),
-            tol=1e-14,
-            max_rank=max_rank,
-            atol=rms * size,
-            hints=hints,
-            budget=BUDGET_PER_CELL * size,
+    def block(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        fields = tile_fields(problem, grid, tile, rows, columns)[wanted]
+        return (fields - level[:, None, None]) / unit[:, None, None]
+
+    hints = [(row, field, column) for field, two in enumerate(places) for row, column in two]
+    cells, shape = spread(checked_lines(grid), size), (size, len(numbers), size)
+    enough = max(SLACK, ROUNDING * float(np.max((magnitude - abs(level)) / unit)))
+    for _ in range(1 + RETRIES * (size > QUICKLY_DECOMPOSED)):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", tt.ConvergenceWarning)  # its result is checked here
+            options = {"atol": float(size), "hints": hints, "budget": BUDGET_PER_CELL * size}
+            train = tt.cross(at_cells, shape, 1e-14, max_rank, **options)  # type: ignore[arg-type]
+        missed, worst = _misses(train, block, cells)
+        if np.linalg.norm(missed) <= enough or not (train.report and train.report.converged):
+            break
+        hints += worst
+    if (
+        np.linalg.norm(missed) > enough
+        and size <= LARGEST_DECOMPOSED
+        and max(train.ranks) < max_rank
+    ):
+        bands = row_bands(size, size)
+        whole = np.concatenate([block(rows, np.arange(size)) for rows in bands], axis=1)
+        train = tt.from_dense(whole.swapaxes(0, 1), 1e-14).round(1e-14, max_rank, atol=size)
+        missed, worst = _misses(train, block, cells)
+
+    first, core, last = train.numpy_cores()
+    train = tt.TensorTrain([first, core * unit[:, None], last])
+    if level.any():
+        train += tt.TensorTrain(
+            [np.ones((1, size, 1)), level[None, :, None], np.ones((1, size, 1))]
         )
+    return Fitted(train, np.maximum(missed * unit - SLACK * noise, 0), worst[0][::2])
+
+
+def _misses(
+    train: tt.TensorTrain, block: Callable[[np.ndarray, np.ndarray], np.ndarray], cells: np.ndarray
+) -> tuple[np.ndarray, list[tuple[int, int, int]]]:
+    """Each field's rms miss where these rows and columns meet, and the worst bands' worst cells."""
+    first, core, last = train.numpy_cores()
+    right, squares, found = core.swapaxes(0, 1) @ last[:, cells, 0], np.zeros(core.shape[1]), []
+    for band in row_bands(len(cells), len(cells)):
+        misses = abs(first[0, cells[band]] @ right - block(cells[band], cells))
+        squares += np.einsum("frc,frc->f", misses, misses)
+        field, row, column = np.unravel_index(misses.argmax(), misses.shape)
+        found.append((misses.max(), (int(cells[band[row]]), int(field), int(cells[column]))))
+    return squares**0.5 / len(cells), [cell for _, cell in sorted(found, reverse=True)[:16]]
 
 
 def stacked(trains: Sequence[tt.TensorTrain], rank: int, negligible: float = 0.0) -> Factors:

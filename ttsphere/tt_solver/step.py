@@ -7,12 +7,13 @@ columns, and fits new factors to the result.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ttsphere.equations import forced
 from ttsphere.equations.base import Value
 from ttsphere.equations.runge_kutta import Stage
 from ttsphere.scheme.laplacian import LINES, border_gain
@@ -25,12 +26,18 @@ from ttsphere.tt import fibres
 from ttsphere.tt.factors import Factors, smooth_modes
 from ttsphere.tt_solver.kernel import Windows
 from ttsphere.tt_solver.lines import Fixed, edge_strips, linalg_for, stage_on, windows, with_halo
-from ttsphere.tt_solver.sources import supplied
+from ttsphere.tt_solver.policy import room_for_pins
+from ttsphere.tt_solver.probes import PROBES, Misses, sweep
+from ttsphere.tt_solver.sources import integrated, supply_rates
 
 # Steps between choices of the fibres.
 RESAMPLE_EVERY = 4
 # In `picks`, asks for a choice at the next step.
 UNCHOSEN = -1
+# In place of a step's number.
+NEVER = -1
+# Against the ballast, how much of an empty mode's direction is in the data.
+STIR = 0.1
 
 
 class TTState(NamedTuple):
@@ -39,6 +46,12 @@ class TTState(NamedTuple):
     picks: Value  # (tile, axis, fibre): the rows and columns that are sampled
     mass: Value  # (tile, conserved variable): what the fluxes through its sides have left
     step: Value
+    extent: Value  # (tile, 3, variable): an `allowance.Extent`, the same in every tile
+    # (tile, 2, variable), scaled: the rms lost on the host, and by the steps, summed in squares
+    error: Value
+    # (tile, 4): the step, row and column from which the run is not assured, then the last step that
+    # no redoing could mend
+    doubt: Value
 
     @property
     def factors(self) -> Factors:
@@ -50,6 +63,7 @@ class TTTables(NamedTuple):
     areas: Value  # (tile, axis, term, cell): a tile's cell areas are areas[0].T @ areas[1]
     fixed: tuple[Fixed, ...]  # empty if the equation has no fixed fields
     ballast: Value  # the singular value that an unused mode is given in choosing bases
+    pins: Value  # (tile, axis, line): lines through the fixed fields' features, or None
 
 
 def polynomials(layout: Layout) -> jax.Array | None:
@@ -78,12 +92,22 @@ def with_mass(layout: Layout, areas: Value, factors: Factors, mass: jax.Array) -
 
 
 @jax.named_scope("selection")
-def resample(layout: Layout, state: TTState) -> TTState:
+def resample(layout: Layout, state: TTState, pins: jax.Array | None = None) -> TTState:
     """Choose the fibres afresh if it is time to."""
+    rank, count = state.core.shape[-1], state.picks.shape[-1]
+    pins = None if pins is None else pins[..., : room_for_pins(rank, count)]
     due = (state.step % RESAMPLE_EVERY == 0) | (state.picks[0, 0, 0] == UNCHOSEN)
-    choose = partial(fibres.choose, linalg_for(layout), count=state.picks.shape[-1])
+    choose = partial(fibres.choose, linalg_for(layout), count=count, pins=pins)
     bases = jax.lax.stop_gradient(state.bases)
     return state._replace(picks=jax.lax.cond(due, choose, lambda _: state.picks, bases))
+
+
+class Tally(NamedTuple):
+    """What a step sums up besides the fields."""
+
+    mass: jax.Array
+    supply: Any  # what a source has added on the lines, if there is one
+    missed: Any  # on the lines, by the fits from the last stage on, if the step is checked
 
 
 class Held(NamedTuple):
@@ -91,23 +115,29 @@ class Held(NamedTuple):
 
     factors: Factors
     interpolators: jax.Array
-    mass: jax.Array
+    tally: Tally
 
 
 @dataclass(frozen=True)
 class Sampled:
-    """The form whose values are the fibres at `picks`, and each tile's mass."""
+    """The form whose values are the fibres at `picks`, and the tally."""
 
     layout: Layout
     tables: TTTables
     step: jax.Array
     picks: jax.Array
     fixed_windows: Sequence[Windows]
+    weights: jax.Array | None = None  # of the variables, in a checked step
 
-    def values(self, state: Held) -> tuple[jax.Array, jax.Array]:
-        return fibres.sample(linalg_for(self.layout), state.factors, self.picks), state.mass
+    @property
+    def unused(self) -> int:
+        """How many probes `picks` ends with."""
+        return 0 if self.weights is None else PROBES
 
-    def staged(self, state: Held, base: tuple, stage: Stage) -> tuple[jax.Array, jax.Array]:
+    def values(self, state: Held) -> tuple:
+        return fibres.sample(linalg_for(self.layout), state.factors, self.picks), state.tally
+
+    def staged(self, state: Held, base: tuple, stage: Stage) -> tuple:
         layout, tables, flow, picks = self.layout, self.tables, self.tables.flow, self.picks
         stencil, linalg = layout.stencil, linalg_for(layout)
         train = with_halo(layout, state.factors, flow.ghost_weights)
@@ -116,12 +146,17 @@ class Sampled:
         values, inflow = stage_on(
             layout, flow, [train, *tables.fixed], groups, picks, base[0], scalars
         )
-        trains = [state.factors, *(one.factors for one in tables.fixed)]
-        moment, geometry = Moment.of(scalars), (picks, flow.metric, tables.areas)
-        inflow += supplied(linalg, stencil.equation, trains, *geometry, moment.seconds)
-        return values, moment.after(base[1], state.mass, inflow)
+        moment, first, now, supply = Moment.of(scalars), base[1], state.tally, None
+        if now.supply is not None:
+            trains = [state.factors, *(one.factors for one in tables.fixed)]
+            rates = supply_rates(
+                linalg, stencil.equation, trains, picks, flow.metric, moment.seconds
+            )
+            supply = moment.after(first.supply, now.supply, rates)
+        missed = jax.tree.map(jnp.zeros_like, now.missed)
+        return values, Tally(moment.after(first.mass, now.mass, inflow), supply, missed)
 
-    def diffused(self, state: Held, strength: jax.Array) -> tuple[jax.Array, jax.Array]:
+    def diffused(self, state: Held, strength: jax.Array) -> tuple:
         layout, linalg, picks = self.layout, linalg_for(self.layout), self.picks
         factors, geometry = state.factors, self.tables.flow.laplacian
         sides = border_gain(layout, geometry, edge_strips(linalg, factors, LINES))
@@ -133,13 +168,24 @@ class Sampled:
             for run, lines in enumerate([picks[:, 1], picks[:, 0]])
         ]
         gained = (strength * sides.sum(axis=(1, 3)))[:, np.array(layout.stencil.equation.conserved)]
-        return jnp.stack(runs, axis=1), state.mass + gained
+        return jnp.stack(runs, axis=1), state.tally._replace(mass=state.tally.mass + gained)
 
     def made(self, state: Held, values: tuple) -> Held:
-        (lines, mass), layout = values, self.layout
-        ballast = ballast_for(self.tables.ballast, state.factors.bases)
-        arguments = *state[:2], lines, self.picks, ballast, polynomials(layout)
-        return Held(*fibres.refit(linalg_for(layout), *arguments), mass)
+        (lines, tally), linalg, old = values, linalg_for(self.layout), state.factors
+        if self.weights is not None:
+            # Stirred, an empty mode tries the data in some direction, and takes up what is new.
+            stir = np.random.default_rng(0).standard_normal(old.core.shape[1:])
+            stir = self.tables.ballast * (stir / np.sqrt(stir[..., 0].size)).astype(lines.dtype)
+            old = old._replace(core=old.core * self.weights[:, None, None] + STIR * stir)
+        arguments = lines, self.picks, ballast_for(self.tables.ballast, old.bases)
+        options: dict = {"subspace": polynomials(self.layout), "weights": self.weights}
+        new, inverses = fibres.refit(
+            linalg, old, state.interpolators, *arguments, **options, unused=self.unused
+        )
+        if tally.missed is not None:
+            missed = tally.missed + lines - fibres.sample(linalg, new, self.picks)
+            tally = tally._replace(missed=missed)
+        return Held(new, inverses, tally)
 
     def _sums(self, state: Held) -> jax.Array:
         (bases, core), kept = state.factors, np.array(self.layout.stencil.equation.conserved)
@@ -153,20 +199,53 @@ class Sampled:
         """The shift is left to the correction of mass that ends the step."""
         (bases, core), kept = after.factors, np.array(self.layout.stencil.equation.conserved)
         tile_areas = self.tables.areas.sum(axis=-1).prod(axis=1).sum(axis=-1, keepdims=True)
-        mass = before.mass + self.gained(before, after) + (scale - 1) * self._sums(after)
+        mass = before.tally.mass + self.gained(before, after) + (scale - 1) * self._sums(after)
         factors = Factors(bases, core.at[:, kept].multiply(scale[:, None, None]))
-        return after._replace(factors=factors, mass=mass + shift * tile_areas)
+        tally = after.tally._replace(mass=mass + shift * tile_areas)
+        return after._replace(factors=factors, tally=tally)
 
-    def clipped(self, values: tuple, lowest: np.ndarray) -> tuple[jax.Array, jax.Array]:
-        lines, mass = values
-        return jnp.maximum(lines, lowest.astype(lines.dtype)[:, None, None]), mass
+    def clipped(self, values: tuple, lowest: np.ndarray) -> tuple:
+        lines, tally = values
+        return jnp.maximum(lines, lowest.astype(lines.dtype)[:, None, None]), tally
+
+
+def _step_on(
+    layout: Layout, tables: TTTables, state: TTState, lines: jax.Array, weights: jax.Array | None
+) -> tuple[TTState, Any]:
+    linalg, equation = linalg_for(layout), layout.stencil.equation
+    fixed_windows = [windows(linalg, train, lines, layout.stencil.halo) for train in tables.fixed]
+    form = Sampled(layout, tables, state.step, lines, fixed_windows, weights)
+
+    def empty(fields: int) -> jax.Array:
+        shape = *lines.shape[:2], fields, lines.shape[-1], state.bases.shape[-1]
+        return jnp.zeros(shape, state.core.dtype)
+
+    supply = empty(len(equation.conserved)) if forced.is_source(equation) else None
+    tally = Tally(state.mass, supply, None if weights is None else empty(equation.variables))
+    first = Held(
+        state.factors, fibres.interpolators(linalg, state.bases, lines, form.unused), tally
+    )
+    factors, inverses, (mass, supply, missed) = take_step(layout, tables.flow, form, first)
+    if supply is not None:  # the last bases hold a source that came on during the step
+        mass += integrated(
+            linalg, supply, factors.bases, inverses, lines, tables.areas, form.unused
+        )
+    bases, core = with_mass(layout, tables.areas, factors, mass)
+    after = state._replace(bases=bases, core=core, mass=mass, step=state.step + 1)
+    return after, missed
 
 
 def step(layout: Layout, tables: TTTables, state: TTState) -> TTState:
-    """A step on the state's own fibres, at its own rank."""
-    linalg, picks = linalg_for(layout), state.picks
-    fixed_windows = [windows(linalg, train, picks, layout.stencil.halo) for train in tables.fixed]
-    form = Sampled(layout, tables, state.step, picks, fixed_windows)
-    first = Held(state.factors, fibres.interpolators(linalg, state.bases, picks), state.mass)
-    factors, _, mass = take_step(layout, tables.flow, form, first)
-    return TTState(*with_mass(layout, tables.areas, factors, mass), picks, mass, state.step + 1)
+    """A step on the state's own fibres, at its own rank, that checks nothing."""
+    return _step_on(layout, tables, state, state.picks, None)[0]
+
+
+def probed_step(
+    layout: Layout, tables: TTTables, weights: jax.Array, state: TTState
+) -> tuple[TTState, Misses]:
+    """A step that chooses its fibres when that is due, and measures what its fit misses."""
+    state = resample(layout, state, tables.pins)
+    probes = sweep(state.step, state.picks, state.bases.shape[-1])
+    lines = jnp.concatenate([state.picks, probes], axis=-1)
+    after, missed = _step_on(layout, tables, state, lines, weights)
+    return after, Misses(lines, missed)

@@ -1,0 +1,185 @@
+"""A default run holds a small feature wherever it comes from, or says that it does not."""
+
+import re
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+
+from ttsphere import cases
+from ttsphere.config.options import Config
+from ttsphere.diagnostics.departures import departures
+from ttsphere.scheme.problem import Problem
+from ttsphere.simulation.plan import make_plan
+from ttsphere.sphere.grid import Grid
+from ttsphere.tt_solver import notes, probes, watch
+from ttsphere.tt_solver.allowance import Extent, allowance
+
+N = 160
+
+
+def spot(lon, lat, radius):
+    """A cosine bell about 17 degrees east and 11 north."""
+    distance = np.hypot((lon - 17) * np.cos(np.radians(lat)), lat - 11)
+    return 0.5 + 0.5 * np.cos(np.pi * np.minimum(distance / radius, 1))
+
+
+@pytest.fixture(scope="module")
+def generator():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(Path(__file__).parents[2] / "validation")
+        return import_module("small_features"), import_module("feature_problems")
+
+
+def test_seeded_features_in_the_start_and_the_wind_are_right(generator):
+    judging, problems = generator
+    drawn = (problems.draw(seed, Grid(N)) for seed in (0, 30, 21))
+    features = [replace(one, unit=1e-9) for one in drawn]
+    features[:2] = replace(features[0], amplitude=1e-11), replace(features[1], amplitude=1e-15)
+    rows = list(judging.judge(features))
+    assert [row["kind"] for row in rows] == ["blob", "blob", "eddy"]
+    assert [row["verdict"] for row in rows] == ["right"] * 3, rows
+
+
+@pytest.fixture(scope="module")
+def late_source(generator, solvers):
+    """A moving source four cells across, which comes on in step 6, in an empty tracer of any unit.
+
+    Sampling a rank of 16 sees a fifth of the lines.
+    """
+    problems = generator[1]
+    drawn = problems.draw(2, Grid(N), "source")
+    own = drawn.spots[0]._replace(radius=2 * Grid(N).spacing, onset=5.4, pace=0.5 * Grid(N).spacing)
+    one = replace(drawn, background="empty", spots=(own,), amplitude=1.0, steps=12)
+    features = [replace(one, amplitude=unit) for unit in (1.0, 1e-12, 1e12)]
+    with jax.enable_x64(True):
+        posed = problems.problem(one, problems.shared_equation(features))
+    pair = solvers.tt(posed, N, dt=one.dt, rank=16), solvers.dense(posed, N, dt=one.dt)
+    starts = [solver.start()._asdict() for solver in pair]
+
+    def start(which, number):
+        step = np.int64(problems.STRETCH * (number + 1))
+        return pair[which].restore(starts[which] | {"step": step})
+
+    return *pair, start
+
+
+@pytest.mark.parametrize("unit", range(3))
+def test_a_late_source_is_right_in_any_unit(solvers, late_source, unit):
+    tt, dense, start = late_source
+    states = [one.advance(start(which, unit), 12) for which, one in enumerate([tt, dense])]
+    ours, theirs = (solvers.fields(*one)[0] for one in zip([tt, dense], states, strict=True))
+    assert abs(ours - theirs).max() < 1e-3 * theirs.max()
+    masses = tt.snapshot(states[0]).mass, dense.snapshot(states[1]).mass
+    assert masses[0] / masses[1] == pytest.approx(1, rel=1e-4)
+
+
+def test_a_step_that_is_redone_is_the_same_however_the_run_is_cut(late_source):
+    tt, _, start = late_source
+    whole, pieces = tt.advance(start(0, 0), 9), start(0, 0)
+    for _ in range(9):
+        pieces = tt.restore(tt.advance(pieces, 1)._asdict())
+    jax.tree.map(np.testing.assert_array_equal, whole, pieces)
+
+
+def test_a_rank_too_low_for_a_feature_is_reported_with_its_time_and_place(solvers):
+    def rings(lon, lat):
+        return spot(lon, lat, 12) * np.cos(np.hypot(lon - 17, lat - 11))
+
+    problem = cases.from_functions(tracer=rings, u=lambda lon, lat: 20 * np.cos(np.radians(lat)))
+    solver = solvers.tt(problem, N, rank=6)
+    solver.advance(solver.start(), 3)
+    start, step = (next(n for n in solver.notes if word in n) for word in ("start", "step "))
+    for note in (start, step):
+        north, east = map(float, re.search(r"([\d.]+)°N ([\d.]+)°E", note).groups())
+        assert np.hypot(east - 17, north - 11) < 12 and notes.UNASSURED in note
+    assert step.startswith("step 1 ") and "raise or drop --rank" in step
+
+
+def test_a_ripple_on_a_resting_layer_is_resolved_and_the_run_knows_its_error(solvers):
+    problem = cases.from_functions(height=lambda lon, lat: 5000 + 1e-6 * spot(lon, lat, 8))
+    tt, dense = solvers.tt(problem, 64, rank=20), solvers.dense(problem, 64)
+    state = tt.advance(tt.start(), 10)
+    ours, theirs = (
+        solvers.fields(tt, state),
+        solvers.fields(dense, dense.advance(dense.start(), 10)),
+    )
+    assert abs(ours - theirs)[0].max() < 0.002 * abs(theirs[0] - 1).max()
+    assert tt.snapshot(state).tolerance_in_units["height"] < 1e-8
+
+
+def started(n, problem, **options):
+    """The start, which compiles nothing unless there is a bed or a wind."""
+    plan = make_plan("run", Config(n=n, no_fields=True, **options), problem)
+    solver = plan.solver()
+    return plan.model, solver, solver.snapshot(solver.start())
+
+
+def test_a_start_holds_a_faint_speck_and_sampled_errors_see_it():
+    n, plain = 1000, cases.build("gaussian-hill")
+    centre = Grid(n).points(4, [403], [609])[:, 0, 0]  # between the even lines of both
+
+    def initial(points):
+        distance = np.linalg.norm(points.T - centre, axis=-1).T / Grid(n).spacing
+        return plain.initial(points) + 1e-3 * plain.equation.peak * np.maximum(1 - distance / 2, 0)
+
+    model, solver, snapshot = started(n, Problem(plain.equation, initial, plain.exact))
+    assert model.sampled and not solver.notes
+    assert model.measure(snapshot, 0.0, None, True).errors["linf"] == pytest.approx(1e-3, rel=0.02)
+
+
+def test_an_explicit_tolerance_is_on_the_fixed_scales_and_the_default_on_the_variation():
+    problem = cases.from_functions(height=lambda lon, lat: 5000 + 0.005 * spot(lon, lat, 20))
+    given, default = started(32, problem, tol=1e-5)[2], started(32, problem)[2]
+    assert given.tolerance_in_units["height"] == pytest.approx(0.05, rel=1e-3)
+    assert given.needed.max() == 1 < default.needed.max()
+    assert default.tolerance_in_units["height"] < 5e-6
+
+
+def test_a_tracer_is_allowed_the_same_share_in_any_unit():
+    problem = cases.from_functions(height=5000.0, tracers={"dye": 1.0})
+    rule = started(16, problem)[1].rule
+    shares = []
+    for unit in (1e-12, 1.0, 1e12):
+        sizes = np.array([0.1, 0.1, 0.1, 0.1, unit])
+        allowed = allowance(problem.equation, 16, rule, Extent(sizes, sizes, 0 * sizes))
+        shares.append([allowed.rms[4] / unit, allowed.cell[4] / unit, allowed.weight[4] * unit])
+    np.testing.assert_allclose(shares, [shares[1]] * 3, rtol=1e-12)
+
+
+def test_float32_and_a_huge_grid_say_what_they_cannot_see(solvers):
+    for n, precision, words in [(64, "float32", "in float32"), (16384, "float64", "one cell in 9")]:
+        solver = solvers.tt("williamson2", n, precision=precision)
+        arguments = solver.problem.equation, solver.discretisation, solver.rule, np.ones((3, 4))
+        (note,) = notes.blind_spots(*arguments)
+        assert words in note and notes.UNASSURED in note
+
+
+@pytest.mark.parametrize("grid", [Grid(17), Grid(384, 2), Grid(1001)])
+def test_the_watch_leaves_no_gap_of_four_cells_and_visits_every_cell(grid):
+    seen = np.zeros((grid.tile_size,) * 2, bool)
+    for step in range(watch.spacing(grid) ** 2):
+        rows, columns = watch.lattice(grid, step)
+        for lines in (rows, columns):
+            assert (lines[0], lines[-1]) == (0, grid.tile_size - 1) and np.diff(lines).max() <= 3
+        seen[np.ix_(rows, columns)] = True
+    assert seen.all()
+
+
+def test_probes_avoid_the_fit_and_sweep_the_tile():
+    picks = np.tile(np.arange(0, 100, 4, dtype=np.int32), (1, 2, 1))
+    lines = np.array(jax.vmap(lambda step: probes.sweep(step, picks, 100))(np.arange(40)))
+    assert not np.isin(lines, picks).any()
+    assert np.diff(np.sort(lines[:, 0, :, 0], axis=0), axis=0).max() <= 5
+
+
+def test_differences_are_against_each_variables_own_variation():
+    ripple, weights = 1e-6 * np.array([[1.0, -1.0]]), np.ones((1, 2))
+    dense = {"height": 5000 + ripple, "level": np.full((1, 2), 4.0)}
+    tt = {"height": 5000 + ripple * [1.5, 1], "level": np.full((1, 2), 5.0)}
+    found = departures([(tt, dense, weights)] * 2)
+    assert found["height"] == pytest.approx({"l2": 0.5 / 2**0.5, "linf": 0.5}, rel=1e-5)
+    assert found["level"] == pytest.approx({"l2": 0.25, "linf": 0.25})

@@ -1,0 +1,97 @@
+"""What one rounding may discard from each variable, and how many modes that needs. NumPy or JAX.
+
+A tolerance on a tile's rms follows the scheme's own error, and is blind to a small feature. So the
+default also bounds what any one cell may lose, against that variable's own present variation.
+"""
+
+from typing import Any, NamedTuple
+
+from ttsphere.equations.base import Value
+from ttsphere.equations.diffusion import Diffusion
+from ttsphere.equations.shallow_water import ShallowWater
+from ttsphere.tt.factors import Factors, tails
+
+# By default, one rounding may take this share of a variable's range from a cell.
+RANGE_SHARE = 1e-5
+# On a coarser grid than this the share grows with the scheme's own error, as 1/N^2.
+COARSE = 192
+# Or this share of the most that a forcing adds in a step, if less: a weak one would never add up.
+DRIVE_SHARE = 0.02
+# A forcing that fades in or out tightens the allowance by no more than this.
+MOST_TIGHTENING = 100
+# Below this many units in the last place, an allowance would chase the arithmetic's own noise.
+NOISE = 200
+# A feature four cells across has about this Frobenius norm for each unit of its peak.
+NARROWEST_NORM = 4
+# An error in momentum becomes one in height, which in a balanced flow varies this much less.
+FROUDE = 0.25
+# Height and momentum, which waves turn into each other.
+FLOW = 4
+
+
+class Rule(NamedTuple):
+    tol: Value
+    is_default: Value  # if not, `tol` alone decides the rank, on the equation's fixed scales
+    share: Value  # `range_share`
+    ballast: Value  # the singular value of an unused mode, for a variable of weight 1
+
+
+class Extent(NamedTuple):
+    """Of each scaled variable, over the whole sphere."""
+
+    range: Value
+    magnitude: Value
+    drive: Value  # the most that a forcing has lately added to a cell in one step
+
+
+class Allowance(NamedTuple):
+    """For each scaled variable."""
+
+    rms: Value  # over a tile
+    cell: Value  # in any one cell
+    weight: Value  # in the contest for a place among the modes
+
+
+def range_share(n: int) -> float:
+    return RANGE_SHARE * max(COARSE / n, 1) ** 2
+
+
+def allowance(equation: Any, size: int, rule: Rule, extent: Extent) -> Allowance:
+    xp = extent.range.__array_namespace__()
+    limits = xp.finfo(extent.range.dtype)
+    spread, magnitude = (xp.maximum(one, extent.drive) for one in extent[:2])
+    is_empty = magnitude < float(limits.tiny) ** 0.6
+    spread, magnitude = xp.where(is_empty, 1, spread), xp.where(is_empty, 1, magnitude)
+    drive, unit = xp.where(is_empty, 0, extent.drive), magnitude
+    if isinstance(equation, ShallowWater):
+        in_flow = xp.arange(equation.variables) < FLOW
+        waves = xp.maximum(extent.range[0], FROUDE * extent.range[1:FLOW].max())
+        drive = xp.where(in_flow, extent.drive[:FLOW].max(), drive)
+        # A tracer is stored times the depth, so it cannot be held more finely than the flow.
+        spread = xp.where(in_flow, xp.maximum(waves, drive), xp.maximum(spread, waves * magnitude))
+        magnitude = xp.where(in_flow, xp.maximum(extent.magnitude[:FLOW].max(), 1), magnitude)
+        unit = xp.where(in_flow, 1, unit)
+    elif isinstance(equation, Diffusion):
+        unit = xp.ones_like(unit)
+    unit = xp.where(rule.is_default, unit, 1)
+    own = rule.share * spread
+    own = xp.where(drive > 0, xp.clip(DRIVE_SHARE * drive, own / MOST_TIGHTENING, own), own)
+    cell = rule.tol * unit * (size / NARROWEST_NORM)
+    cell = xp.where(rule.is_default, xp.minimum(cell, own), cell)
+    noise = float(limits.eps) * magnitude
+    cell = xp.maximum(cell, NOISE * noise)
+    ballast = xp.maximum(xp.minimum(rule.ballast * unit, cell / 100), 4 * size**0.5 * noise)
+    return Allowance(rule.tol * unit, cell, xp.where(rule.is_default, rule.ballast / ballast, 1))
+
+
+def cell_tails(factors: Factors, allowed: Allowance) -> Any:
+    """Entry r is about the most that keeping r modes takes from a cell, in allowances."""
+    peaks = abs(factors.bases).max(axis=-1)
+    reach = peaks[:, 0, None, :, None] * peaks[:, 1, None, None, :]
+    return tails(factors.core / allowed.cell[:, None, None] * reach)
+
+
+def modes_needed(factors: Factors, rule: Rule, allowed: Allowance) -> Any:
+    """For each tile."""
+    in_rms = tails(factors.core / allowed.rms[:, None, None]) > factors.bases.shape[-1]
+    return (in_rms | (rule.is_default & (cell_tails(factors, allowed) > 1))).sum(axis=-1)

@@ -1,0 +1,71 @@
+"""Lines that the fit does not use, and what its misses along them say."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ttsphere.tt import fibres
+
+# Probe rows, and also columns, in each step.
+PROBES = 1
+# The worst lines of each axis, which the host may add to the bases.
+KEPT_LINES = 4
+GOLDEN = (5**0.5 - 1) / 2
+
+
+class Misses(NamedTuple):
+    """The step's exact values less the fitted ones, on the fit's lines and then the probes."""
+
+    lines: jax.Array  # (tile, axis, line), as picks are
+    values: jax.Array  # (tile, axis, variable, line, cell), as fibres are
+
+
+class Findings(NamedTuple):
+    """For each tile."""
+
+    rms: jax.Array  # (tile, variable): the estimate of the miss over all its cells, scaled
+    worst: jax.Array  # the largest miss, in allowances
+    place: jax.Array  # (tile, 2): the row and column of that
+    shapes: jax.Array  # (tile, axis, KEPT_LINES, cell): the worst lines' misses, in allowances
+
+
+def sweep(step: jax.Array, picks: jax.Array, size: int) -> jax.Array:
+    """This step's probes: golden-ratio strides cover a tile evenly in any run of steps."""
+    turns = (step * PROBES + np.arange(PROBES)) * GOLDEN + np.array([[0.5], [0.2]])
+    places = (turns % 1 * size).astype(jnp.int32)
+    # Each moves on to the first line that the fit does not use, if there is one.
+    candidates = (places[..., None] + np.arange(picks.shape[-1] + 1, dtype=np.int32)) % size
+    is_used = jnp.any(candidates[..., None] == picks[:, :, None, None], axis=-1)
+    return (places + jnp.argmin(is_used, axis=-1).astype(jnp.int32)) % size
+
+
+@jax.named_scope("check")
+def findings(misses: Misses | jax.Array, cell_allowance: jax.Array, bases: jax.Array) -> Findings:
+    """A step that samples nothing gives the rms that it lost, in place of misses."""
+    size = bases.shape[-1]
+    if not isinstance(misses, Misses):
+        shapes = jnp.zeros((len(misses), 2, KEPT_LINES, size), misses.dtype)
+        weakest = jnp.argmax(abs(bases[:, :, -1]), axis=-1).astype(jnp.int32)
+        return Findings(misses, shapes[:, 0, 0, 0], weakest, shapes)
+    tiles, _, _, count, _ = misses.values.shape
+    relative = misses.values * (1 / cell_allowance)[:, None, None]
+    peaks, squares = abs(relative).max(axis=-1), jnp.sum(relative * relative, axis=-1)
+    # The fit's own lines add what it truncates at a small feature, which a probe seldom meets.
+    widths = fibres.nearest_counts(misses.lines[:, ::-1, :-PROBES], size)
+    widths = jnp.concatenate([widths, jnp.full((tiles, 2, PROBES), size / PROBES)], axis=-1)
+    rms = jnp.sqrt(jnp.sum(squares * widths[:, :, None].astype(peaks.dtype), axis=(1, 3)) / 4)
+
+    worst, order = jax.lax.top_k(peaks.reshape(tiles, 2, -1), KEPT_LINES)
+    flat = misses.values.reshape(tiles, 2, -1, size)
+    shapes = jnp.take_along_axis(flat, order[..., None], axis=2)
+    shapes /= cell_allowance[order // count, None]
+    along = jnp.argmax(abs(shapes[:, :, 0]), axis=-1).astype(jnp.int32)
+    across = jnp.take_along_axis(misses.lines[:, ::-1], order[..., :1] % count, axis=-1)[..., 0]
+    on_column, on_row = (
+        jnp.stack([along[:, 0], across[:, 0]], axis=-1),
+        jnp.stack([across[:, 1], along[:, 1]], axis=-1),
+    )
+    place = jnp.where(worst[:, 0, :1] > worst[:, 1, :1], on_column, on_row)
+    return Findings(rms * cell_allowance / size, worst.max(axis=(1, 2)), place, shapes)

@@ -1,0 +1,109 @@
+"""A forcing can switch on or move at any step, so each step looks at it all over the tile.
+
+The forcing alone is evaluated, on a lattice and a band at a time, and compared with what the
+sampled lines would make of it.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ttsphere.equations import forced
+from ttsphere.equations.runge_kutta import Stage
+from ttsphere.scheme.layout import Layout
+from ttsphere.scheme.metric import cell_geometry, unpack
+from ttsphere.scheme.stencil import Moment
+from ttsphere.scheme.step import FlowTables
+from ttsphere.sphere.grid import Grid
+from ttsphere.tt import fibres
+from ttsphere.tt.factors import Factors
+from ttsphere.tt.linalg import Linalg
+from ttsphere.tt_solver.lines import linalg_for
+from ttsphere.tt_solver.start import SURE_SPACING
+
+# Lines along a face's side: up to the first, every other one is watched, and never over the second.
+CHEAP_LINES, MOST_LINES = 192, 1024
+BAND = 32
+
+
+class Sighting(NamedTuple):
+    """What the forcing adds to a cell in one step, scaled. Each is (tile, variable, ...)."""
+
+    peak: jax.Array
+    new: jax.Array  # (..., axis, line): the most on each line that the step's first bases lack
+    unfitted: jax.Array  # the most that both its first and its last bases lack
+
+
+def spacing(grid: Grid) -> int:
+    return 2 if grid.n <= 2 * CHEAP_LINES else max(SURE_SPACING, -(-grid.n // MOST_LINES))
+
+
+def lattice(grid: Grid, step: jax.Array | int) -> jax.Array | np.ndarray:
+    """The rows and columns, (axis, line). They shift each step, so every cell has its turn."""
+    stride, size = spacing(grid), grid.tile_size
+    bands = -(-size // (stride * BAND))
+    count = bands * -(-(size // stride + 2) // bands)
+    shifts = np.array([[1], [0]]) * step + np.array([[0], [1]]) * (step + step // stride)
+    return (stride * np.arange(count) - shifts % stride).clip(0, size - 1)
+
+
+def _at(array: jax.Array, lines: jax.Array) -> jax.Array:
+    return jnp.take_along_axis(array, lines[:, :, None], axis=-1, mode="clip")
+
+
+def _block(linalg: Linalg, core: jax.Array, rows: jax.Array, columns: jax.Array) -> jax.Array:
+    """(tile, field, row, column), from the two bases at some rows and columns."""
+    left = jnp.einsum("tai,tfab->tfib", rows, core, precision="highest")
+    flat = linalg.matmul(left.reshape(len(left), -1, left.shape[-1]), columns)
+    return flat.reshape(*left.shape[:3], -1)
+
+
+@jax.named_scope("check")
+def sight(
+    layout: Layout,
+    flow: FlowTables,
+    trains: Sequence[Factors],
+    last_bases: jax.Array,
+    picks: jax.Array,
+    step: jax.Array,
+) -> Sighting:
+    """At the step's end, when all that it switched on is on. `trains` are those of its start."""
+    linalg, grid, stencil = linalg_for(layout), layout.discretisation.grid, layout.stencil
+    moment = Moment.of(stencil.scalars(Stage(1.0, 1.0), step, flow.dt))
+    cores, tables = [train.core for train in trains], [flow.metric, *(t.bases for t in trains)]
+
+    def added(rows: Sequence[jax.Array], columns: Sequence[jax.Array]) -> jax.Array:
+        """From `tables` at some rows and at some columns."""
+        blocks = [_block(linalg, *one) for one in zip(cores, rows[1:], columns[1:], strict=True)]
+        axes = rows[0].swapaxes(0, 1)[..., None], columns[0].swapaxes(0, 1)[:, :, None]
+        position, _ = cell_geometry(*(unpack(list(axis)) for axis in axes))
+        fields = [field for block in blocks for field in block.swapaxes(0, 1)]
+        rates = forced.added(stencil.equation, fields, position, moment.seconds)
+        return moment.dt * jnp.stack(rates, axis=1)
+
+    crossings = added(*([_at(table, picks)[:, axis] for table in tables] for axis in (0, 1)))
+    both, fits = [trains[0].bases, last_bases], []
+    for bases in both:
+        inverses = fibres.interpolators(linalg, bases, picks).mT
+        fits.append(_block(linalg, crossings, inverses[:, 0], inverses[:, 1]))
+
+    lines = jnp.broadcast_to(lattice(grid, step), (len(picks), *lattice(grid, 0).shape))
+    watched = [_at(table, lines) for table in [*tables, *both]]
+    columns, bands = [one[:, 1] for one in watched], -(-grid.tile_size // (spacing(grid) * BAND))
+
+    def one_band(_: None, rows: list[jax.Array]) -> tuple[None, tuple]:
+        values = added(rows[:-2], columns[:-2])
+        first, last = (
+            abs(values - _block(linalg, *one))
+            for one in zip(fits, rows[-2:], columns[-2:], strict=True)
+        )
+        peak, unfitted = (one.max(axis=(2, 3)) for one in (abs(values), jnp.fmin(first, last)))
+        return None, (peak, first.max(axis=3), first.max(axis=2), unfitted)
+
+    banded = [jnp.moveaxis(one[:, 0].reshape(*one.shape[::2], bands, -1), 2, 0) for one in watched]
+    peak, by_row, by_column, unfitted = jax.lax.scan(one_band, None, banded)[1]
+    new = [jnp.moveaxis(by_row, 0, 2).reshape(by_column.shape[1:]), by_column.max(axis=0)]
+    return Sighting(peak.max(axis=0), jnp.stack(new, axis=2), unfitted.max(axis=0))

@@ -1,0 +1,157 @@
+"""Does default TT hold every small feature that dense resolves, or say that it does not?
+
+    python validation/small_features.py [--count 200] [--only SEED,...] [--json FILE]
+
+A feature is the dense run less a dense run without it. TT is right if it is within 2% of that
+feature's peak in every cell, and has a source's mass to 1e-3.
+"""
+
+import argparse
+import json
+from collections import Counter, defaultdict
+from functools import cached_property
+from pathlib import Path
+
+import jax
+import numpy as np
+from feature_problems import KINDS, STRETCH, Feature, draw, problem, shared_equation
+
+import ttsphere
+from ttsphere.fv_reference.solver import DenseSolver
+from ttsphere.parallel.mesh import make_mesh
+from ttsphere.scheme.problem import Discretisation
+from ttsphere.sphere.grid import FACES, Grid
+from ttsphere.tt_solver import reshaping
+from ttsphere.tt_solver.features import lines_through
+from ttsphere.tt_solver.notes import UNASSURED
+from ttsphere.tt_solver.policy import RankPolicy
+from ttsphere.tt_solver.solver import TTSolver
+from ttsphere.tt_solver.tolerance import default_tolerance
+
+BOUND, MASS_BOUND = 0.02, 1e-3
+# Of every 200 seeds, the first go to each of these grids.
+GRIDS = {Grid(192): 160, Grid(192, 2): 20, Grid(384): 20}
+PINS = 16
+
+
+class Sharing:
+    """Solvers of one equation and grid use each other's programs, wherever the shapes agree."""
+
+    def _call(self, name, function, arguments, results):
+        shapes = tuple(np.shape(leaf) for leaf in jax.tree.leaves(arguments))
+        return super()._call((name, shapes), function, arguments, results)
+
+
+class SharingDense(Sharing, DenseSolver):
+    pass
+
+
+class SharingTT(Sharing, TTSolver):
+    """For shapes to agree, a bed or wind is padded with empty modes, and has PINS pins or none."""
+
+    @cached_property
+    def _fixed(self):
+        def padded(factors):
+            rank = factors.core.shape[-1]
+            rank = 16 if rank <= 16 and not self._pins.size else 16 * max(-(-rank // 16), 3)
+            return reshaping.at_rank(factors, min(rank, self.size), np.ones(factors.core.shape[1]))
+
+        return [padded(one) for one in self._own_fixed]
+
+    @cached_property
+    def _own_fixed(self):
+        return TTSolver._fixed.func(self)
+
+    @cached_property
+    def _pins(self):
+        pins = np.empty((self.discretisation.grid.tile_count, 2, 0), np.int32)
+        if self._own_fixed:
+            pins = lines_through(self._own_fixed[0], self._fixed_allowed)[..., :PINS]
+        missing = PINS - pins.shape[-1] if pins.size else 0
+        return np.pad(pins, [(0, 0), (0, 0), (0, missing)], constant_values=-1)
+
+
+def _end(solver, programs: dict, first: int, steps: int) -> np.ndarray:
+    """The variables, shaped (variable, face, row, column)."""
+    solver.programs = programs
+    state = solver.restore(solver.start()._asdict() | {"step": np.int64(first)})
+    snapshot = solver.snapshot(solver.advance(state, steps))
+    cells = np.arange(solver.discretisation.grid.n)
+    fields = np.stack([snapshot.sample(face, cells, cells) for face in range(FACES)], axis=1)
+    return fields[: solver.problem.equation.variables]
+
+
+def judge(features: list[Feature], only=None):
+    """Yields a row for each of these features, which have one family and grid."""
+    with jax.enable_x64(True):
+        equation = shared_equation(features)
+    setup = Discretisation(features[0].grid, features[0].dt, make_mesh(jax.devices()[:1]))
+    programs = defaultdict(dict)
+    for index, feature in enumerate(features, 1):
+        if only and feature.seed not in only:
+            continue
+        posed, span = problem(feature, equation), (STRETCH * index, feature.steps)
+        policy = RankPolicy(default_tolerance(posed, setup), is_default=True)
+        solver = SharingTT(posed, setup, policy)
+        tt = _end(solver, programs["tt"], *span)
+        dense = _end(SharingDense(posed, setup), programs["dense"], *span)
+        plain = SharingDense(problem(feature, equation, present=False), setup)
+        own, miss = dense - _end(plain, programs["dense"], 0, feature.steps), tt - dense
+
+        groups = [[-1]] if "dye" in feature.kind or len(own) == 1 else [[0], [1, 2, 3]]
+        error = max(abs(miss[group]).max() / abs(own[group]).max() for group in groups)
+        mass = 0.0
+        if KINDS[feature.kind][2] not in (None, "u"):
+            added, wrong = (np.sum(one[groups[0]] * setup.grid.areas()) for one in (own, miss))
+            mass = abs(wrong / added)
+        flags = [note for note in solver.notes if UNASSURED in note]
+        is_right = error < BOUND and mass < MASS_BOUND
+        yield feature.describe() | {
+            "error": float(f"{error:.2g}"),
+            "mass_error": float(f"{mass:.2g}"),
+            "max_rank": solver.peak_rank,
+            "verdict": "flagged" if flags else "right" if is_right else "wrong in silence",
+            "flags": flags,
+        }
+
+
+def _table(rows: list[dict]) -> str:
+    lines = ["| Kind | Right | Flagged | Wrong in silence | Worst error | Worst mass | Ranks |"]
+    lines.append("|---" * 7 + "|")
+    for kind in [*KINDS, "all"]:
+        if own := [row for row in rows if kind in (row["kind"], "all")]:
+            counts, ranks = Counter(row["verdict"] for row in own), [r["max_rank"] for r in own]
+            error, mass = (max(row[name] for row in own) for name in ("error", "mass_error"))
+            lines.append(
+                f"| {kind} | {counts['right']} | {counts['flagged']} | "
+                f"{counts['wrong in silence']} | {error:.2%} | {f'{mass:.0e}' if mass else ''} | "
+                f"{min(ranks)} to {max(ranks)} |"
+            )
+    return "\n".join(lines)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--count", type=int, default=200)
+    parser.add_argument("--first", type=int, default=0, help="seed")
+    parser.add_argument("--only", type=lambda text: {int(seed) for seed in text.split(",")})
+    parser.add_argument("--json", type=Path, help="where to write every problem's row")
+    options = parser.parse_args()
+    ttsphere.setup()
+    grids = [grid for grid, count in GRIDS.items() for _ in range(count)]
+    groups, rows = defaultdict(list), []
+    for seed in range(options.first, options.first + options.count):
+        feature = draw(seed, grids[seed % len(grids)])
+        groups[feature.grid, feature.family].append(feature)
+    for features in groups.values():
+        for row in judge(features, options.only):
+            print(*row.values(), flush=True)
+            rows.append(row)
+    print(_table(rows))
+    if options.json:
+        lines = (json.dumps(row) for row in sorted(rows, key=lambda row: row["seed"]))
+        options.json.write_text("[\n" + ",\n".join(lines) + "\n]\n")
+
+
+if __name__ == "__main__":
+    main()
