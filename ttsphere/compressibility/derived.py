@@ -19,8 +19,9 @@ DERIVED = {
     "vorticity": {"units": "s-1", "long_name": "relative vorticity"},
     **{name: EXTRAS[name] for name in ("divergence", "streamfunction", "kinetic_energy")},
 }
-# The wind's spline is differenced over this angle, in radians: far less than any cell.
-NUDGE = 1e-6
+# A derivative of fourth order, from values so many half cells away. Over less, the noise between
+# the crowded points round a pole would be magnified.
+WEIGHTS = {-2: 1 / 12, -1: -2 / 3, 1: 2 / 3, 2: -1 / 12}
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,12 +49,15 @@ class Derived(Variable):
             harmonics = Harmonics(min(2 * wind.grid.resolution - 1, STREAM_DEGREE))
             stream = stream_function(harmonics, spline(harmonics.grid.points), self.radius)
             return Slice(wind.grid, stream(up))
-        total = np.zeros(up.shape[1:])
+        total, step = np.zeros(up.shape[1:]), np.pi / (4 * wind.grid.resolution)
         for along in wind.grid.east_north():
-            change = spline(up + NUDGE * along) - spline(up - NUDGE * along)
+            change = sum(
+                weight * spline(np.cos(k * step) * up + np.sin(k * step) * along)
+                for k, weight in WEIGHTS.items()
+            )
             part = along if self.name == "divergence" else np.cross(up, along, axis=0)
             total += np.sum(change * part, axis=0)
-        return Slice(wind.grid, total / (2 * NUDGE * self.radius))
+        return Slice(wind.grid, total / (step * self.radius))
 
     def _matching(self, position: Position) -> Position:
         """The same level, time and member of the northward wind, whose axes may differ."""
