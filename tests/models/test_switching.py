@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 
 import ttsphere
 from ttsphere.config.options import Config
@@ -79,7 +80,7 @@ def test_a_run_switches_both_ways_and_resumes_bit_for_bit(monkeypatch, tmp_path)
     monkeypatch.setattr(SwitchingSolver, "relative_cost", lambda self, r, fixed: r / self.tie)
     monkeypatch.setattr(SwitchingSolver, "_reviewed", with_changing_prices)
     options = {"case": "gaussian-hill", "n": 32, "rank": 12, "backend": "auto", "progress": False}
-    options |= {"dt": 1800, "output_every": 3}
+    options |= {"dt": 1800, "output_every": 0.5, "mean_every": 5}
     straight = ttsphere.run(steps=21, out=tmp_path / "straight", **options)
     first = ttsphere.run(steps=9, out=tmp_path / "cut", **options)
     resumed = ttsphere.resume(first.directory, steps=21, progress=False)
@@ -90,8 +91,14 @@ def test_a_run_switches_both_ways_and_resumes_bit_for_bit(monkeypatch, tmp_path)
     assert switches == ["step 4, switching to dense", "step 16, switching to TT"]
     assert straight.summary["mass_drift"] < 1e-13
     np.testing.assert_array_equal(straight.dataset().tracer[-1], resumed.dataset().tracer[-1])
+    # Each time mean spans a switch.
+    means, again = (xr.load_dataset(r.directory / "means.nc").tracer for r in (straight, resumed))
+    steps = straight.dataset().tracer.values
+    known = [np.trapezoid(steps[first : first + 11], axis=0) / 10 for first in (0, 10)]
+    np.testing.assert_allclose(means, known, rtol=0, atol=straight.summary["tol"] * steps.max())
+    assert means.equals(again)
     ranks = pd.read_csv(straight.directory / "diagnostics.csv").max_rank
-    assert ranks.tolist() == [12, 0, 0, 12, 12]
+    assert ranks[[0, 6, 12, 18, 21]].tolist() == [12, 0, 0, 12, 12]
     assert any(
         path.name == "ranks.png" for path in ttsphere.plot(straight.directory, view=["cube"])
     )

@@ -17,6 +17,7 @@ from ttsphere.output.netcdf_stream import NetcdfStream
 from ttsphere.simulation.plan import Plan
 
 FILE = "ensemble.nc"
+SMALL_FIELD = 2**16  # values
 KINDS = {"mean": "mean over the members", "spread": "standard deviation over the members"}
 
 
@@ -35,22 +36,31 @@ def write(plan: Plan, members: Sequence[Path], directory: Path) -> dict[str, flo
         }
         stream = NetcdfStream(partial, _layout(layout), attributes)
         stream.create()
-        on_cube, steps = "nf" in layout.sizes, [run["step"].values for run in runs]
+        steps, shares = [run["step"].values for run in runs], _shares(runs[0])
         # A member that was extended keeps its old last state, which the others may not have.
         for step in reduce(np.intersect1d, steps):
-            records, squares = [int(np.searchsorted(own, step)) for own in steps], {}
+            records = [int(np.searchsorted(own, step)) for own in steps]
+            squares = dict.fromkeys(layout.fields, 0.0)
             for name in layout.fields:
-                squares[name] = 0.0
-                for face in [(face,) for face in range(layout.sizes["nf"])] if on_cube else [()]:
-                    pairs = zip(runs, records, strict=True)
-                    mean, spread = _moments(
-                        run[name].variable[(i, *face)].values for run, i in pairs
-                    )
-                    stream.write(Band((*face, 0), {f"{name}_mean": mean, f"{name}_spread": spread}))
-                    if step == plan.schedule.steps:
-                        squares[name] += float(np.sum(_shares(runs[0]) * spread**2))
+                parts = (
+                    _parts(run[name].variable[i]) for run, i in zip(runs, records, strict=True)
+                )
+                for origin, *members_part in zip(_origins(layout), *parts, strict=True):
+                    mean, spread = _moments(part.values for part in members_part)
+                    stream.write(Band(origin, {f"{name}_mean": mean, f"{name}_spread": spread}))
+                    squares[name] += float(np.sum(shares * spread**2))
             stream.commit({name: runs[0][name].values[records[0]] for name in layout.clock})
     return {name: total**0.5 for name, total in squares.items()}
+
+
+def _origins(layout: Layout) -> list[tuple[int, ...]]:
+    return [(face, 0) for face in range(layout.sizes["nf"])] if "nf" in layout.sizes else [(0,)]
+
+
+def _parts(field: Any) -> list[Any]:
+    """Its faces, or the whole of a map. A small field is read now, which saves many small reads."""
+    field = field.load() if field.size <= SMALL_FIELD else field
+    return list(field) if "nf" in field.dims else [field]
 
 
 def _layout(layout: Layout) -> Layout:

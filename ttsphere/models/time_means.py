@@ -13,7 +13,8 @@ import jax
 import numpy as np
 
 from ttsphere.fv_reference.solver import DenseSnapshot
-from ttsphere.models.switching import REVIEW_EVERY, backend_of
+from ttsphere.models import switching
+from ttsphere.models.switching import backend_of
 from ttsphere.parallel.mesh import distribute, gather
 from ttsphere.tt import round_sum
 from ttsphere.tt.factorise import single_threaded
@@ -44,7 +45,7 @@ class TimeMean:
             self._add(state, 0.5)
         while step < stop:
             # `--backend auto` may change its solver at these steps, so it must take them itself.
-            every = REVIEW_EVERY["dense"] if self._dense is not self.solver else stop + 1
+            every = switching.REVIEW_EVERY["dense"] if self._dense is not self.solver else stop + 1
             if backend_of(state) == "tt" or (step and step % every == 0):
                 state, step = self.solver.advance(state, 1), step + 1
                 self._add(state, 1.0)

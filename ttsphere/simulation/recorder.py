@@ -3,6 +3,7 @@
 import json
 import math
 from datetime import UTC, datetime
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from ttsphere.output.zarr_stream import ZarrStream
 
 
+@cache
 def versions() -> dict[str, str]:
     return {package: version(package) for package in ("ttsphere", "jax", "jaxlib", "numpy")}
 
