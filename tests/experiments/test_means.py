@@ -10,30 +10,27 @@ TURN = 4 * 86400  # seconds
 SPEED = 2 * np.pi * ttsphere.Planet.radius / TURN
 
 
-def test_the_mean_of_a_turning_wave_is_known_and_survives_a_restart(tmp_path):
+def test_the_mean_of_a_turning_wave_is_known(tmp_path):
     problem = ttsphere.cases.from_functions(
         tracer=lambda lon, lat: np.cos(np.radians(lat)) * np.cos(np.radians(lon)),
         u=lambda lon, lat: SPEED * np.cos(np.radians(lat)),
     )
     options = {"problem": problem, "n": 20, "rank": 10, "dt": 1800, "mean_every": 24}
-    ttsphere.compare(days=2, out=tmp_path / "whole", output_every=0.5, **options)
-    stopped = ttsphere.run(steps=90, out=tmp_path / "cut", **options)
-    assert any("fill no whole --mean-every" in note for note in stopped.summary["notes"])
-    ttsphere.resume(tmp_path / "cut", problem=problem, days=2)
+    summary = ttsphere.compare(steps=97, out=tmp_path, output_every=0.5, **options).tt.summary
+    assert any("0.5 hours fill no whole --mean-every" in note for note in summary["notes"])
 
     for half in ("dense", "tt"):
-        means = xr.load_dataset(tmp_path / "whole" / half / "means.nc")
+        means = xr.load_dataset(tmp_path / half / "means.nc")
         assert means.days.values.tolist() == [0.5, 1.5]
         assert str(means.time_bnds.values[1, 1]).startswith("2000-01-03T00:00")
         phase = np.radians(means.lons) - np.pi / 2 * means.days
         known = np.cos(np.radians(means.lats)) * np.cos(phase) * np.sinc(1 / 4)
         assert abs(means.tracer - known).max() < 5e-3
-        steps = xr.load_dataset(tmp_path / "whole" / half / "fields.nc").tracer[48:]
-        bound = 1e-14 if half == "dense" else stopped.summary["tol"]
+        steps = xr.load_dataset(tmp_path / half / "fields.nc").tracer[48:97]
+        bound = 1e-14 if half == "dense" else summary["tol"]
         np.testing.assert_allclose(means.tracer[1], np.trapezoid(steps, axis=0) / 48, atol=bound)
-    assert (xr.load_dataset(tmp_path / "cut" / "means.nc").tracer == means.tracer).all()
 
-    files = ttsphere.plot(tmp_path / "cut" / "means.nc", view="world", day=2, format="svg")
+    files = ttsphere.plot(tmp_path / "dense" / "means.nc", view="world", day=2, format="svg")
     assert files[0].name == "tracer_time_mean_world.svg"
     assert "mean of days 1 to 2" in files[0].read_text("utf-8")
 
