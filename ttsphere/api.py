@@ -1,7 +1,7 @@
 """`run`, `compare` and `resume`, for Python and for the command line."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,7 +12,9 @@ from ttsphere.config.options import DEFAULT_SIZES, read_sizes
 from ttsphere.equations.forced import Tendency
 from ttsphere.errors import InputError, RunFailed
 from ttsphere.faults import machine_faults
+from ttsphere.models.tendencies import with_fields
 from ttsphere.output.directory import read_manifest, stored_config
+from ttsphere.readers import memory
 from ttsphere.scheme.problem import Problem
 from ttsphere.simulation import launch
 from ttsphere.simulation.loop import Callback, Loop
@@ -24,6 +26,7 @@ from ttsphere.simulation.summary_text import describe
 if TYPE_CHECKING:
     import xarray
 
+FILE_KEYWORDS = ("init", "orography", "tracer", "winds", "source", "relax_to")
 Callbacks = Callback | Iterable[Callback] | None
 
 
@@ -90,6 +93,7 @@ def run(
     *,
     problem: Problem | None = None,
     tendency: Tendency | None = None,
+    fields: Mapping[str, Any] | None = None,
     callbacks: Callbacks = (),
     progress: bool = True,
     **options: Any,
@@ -100,9 +104,13 @@ def run(
     Each callback, or a lone one, is given a Frame at every output time.
     Raises InputError before any work, and RunFailed during it.
     `tendency(fields, place, seconds)` adds rates of your own: see docs/tendencies.md.
+    It also sees `fields`: files, DataArrays or functions of (lon, lat), by name.
+    An option that names a file, such as `init`, takes an xarray object too.
     Ctrl-C saves a checkpoint, and then raises KeyboardInterrupt.
     """
-    return _start("run", config, problem, tendency, callbacks, progress, options)
+    with _xarray_inputs(options) as options:
+        tendency = with_fields(tendency, fields)
+        return _start("run", config, problem, tendency, callbacks, progress, options)
 
 
 @machine_faults()
@@ -111,12 +119,15 @@ def compare(
     *,
     problem: Problem | None = None,
     tendency: Tendency | None = None,
+    fields: Mapping[str, Any] | None = None,
     callbacks: Callbacks = (),
     progress: bool = True,
     **options: Any,
 ) -> Result:
     """Run TT and dense in lockstep from one start. The arguments are those of `run`."""
-    return _start("compare", config, problem, tendency, callbacks, progress, options)
+    with _xarray_inputs(options) as options:
+        tendency = with_fields(tendency, fields)
+        return _start("compare", config, problem, tendency, callbacks, progress, options)
 
 
 @machine_faults()
@@ -125,6 +136,7 @@ def resume(
     *,
     problem: Problem | None = None,
     tendency: Tendency | None = None,
+    fields: Mapping[str, Any] | None = None,
     callbacks: Callbacks = (),
     progress: bool = True,
     **options: Any,
@@ -132,11 +144,13 @@ def resume(
     """Continue a run, a comparison, an ensemble or `converge`.
 
     `days` or `steps` is the new total. `devices`, `device_type` and `checkpoint_every` may change
-    too. A run that began from a `problem`, or with a `tendency`, needs it again.
+    too. A run that began from a `problem`, or with a `tendency`, needs it again, as it does its
+    `fields` and any xarray objects.
     """
     directory, watchers = Path(directory), _listed(callbacks)
-    config = stored_config(directory, options)
-    with ExitStack() as locks, _one_blas_thread():
+    held = {name: options.pop(name) for name in _given_as_xarray(options)}
+    config, tendency = stored_config(directory, options), with_fields(tendency, fields)
+    with memory.holding(held), ExitStack() as locks, _one_blas_thread():
         if read_manifest(directory)["study"]:
             from ttsphere.experiments import convergence
 
@@ -156,6 +170,7 @@ def converge(
     n: str | Iterable[int] = DEFAULT_SIZES,
     problem: Problem | None = None,
     tendency: Tendency | None = None,
+    fields: Mapping[str, Any] | None = None,
     format: str = "png",
     progress: bool = True,
     **options: Any,
@@ -166,9 +181,9 @@ def converge(
     """
     from ttsphere.experiments import convergence
 
-    sizes = read_sizes(n)
-    settings = load_config(config, **options, n=sizes[-1])
-    with _one_blas_thread():
+    sizes, tendency = read_sizes(n), with_fields(tendency, fields)
+    with _xarray_inputs(options) as options, _one_blas_thread():
+        settings = load_config(config, **options, n=sizes[-1])
         return _whole(convergence.begin(settings, sizes, problem, tendency, progress, format))
 
 
@@ -197,6 +212,18 @@ def _start(
 
             return _whole(ensemble.begin(plan, locks, progress, watchers))
         return _finish(launch.begin(plan, locks, progress, watchers))
+
+
+def _given_as_xarray(options: dict[str, Any]) -> list[str]:
+    return [name for name in FILE_KEYWORDS if memory.is_xarray(options.get(name))]
+
+
+@contextmanager
+def _xarray_inputs(options: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """The options, with a name in place of each xarray object that stands for a file."""
+    held = {name: options[name] for name in _given_as_xarray(options)}
+    with memory.holding(held):
+        yield options | {name: memory.stand_in(name) for name in held}
 
 
 def _listed(callbacks: Callbacks) -> list[Callback]:

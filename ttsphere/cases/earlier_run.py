@@ -12,6 +12,13 @@ from ttsphere.readers import Slice, Source
 _TRACER = "tracer_"
 
 
+def is_nominal(source: Source) -> bool:
+    """Whether these are a run's own fields, dated from the day on which undated runs begin."""
+    clock = next(iter(source.variables.values())).axis("time")
+    is_own = "ttsphere_version" in source.attributes
+    return bool(is_own and clock and clock.dates and clock.dates[0].startswith("2000-"))
+
+
 def bed_and_tracers(
     source: Source, height: Pick, planet: Planet, notes: list[str]
 ) -> tuple[Slice | None, dict[str, Slice]]:

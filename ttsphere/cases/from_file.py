@@ -25,7 +25,7 @@ from ttsphere.equations.advection import Advection
 from ttsphere.equations.base import Planet
 from ttsphere.equations.shallow_water import ShallowWater
 from ttsphere.errors import InputError
-from ttsphere.readers import Slice, Variable, open_source
+from ttsphere.readers import Slice, Variable, memory, open_source
 from ttsphere.readers.axes import DEFAULT_LEVEL
 from ttsphere.readers.quantities import doubt_about_height
 from ttsphere.scheme.problem import Problem
@@ -52,6 +52,7 @@ class Loaded(NamedTuple):
     notes: list[str]  # everything that was assumed, for the user to read
     date: tuple[str, str] | None  # of the start, in ISO 8601, and its calendar
     units: str  # of an advected tracer, if its file gives them
+    level: float | None  # in hPa
 
 
 def build(path: str | PathLike[str], **options: Any) -> tuple[Problem, list[str]]:
@@ -96,9 +97,13 @@ def load(
         start.notes.append(f"winds: {picks[0]} and {picks[1]}, interpolated as a vector")
         wind = start.smoothed(read_wind(picks[0], picks[1], start.notes), vector=True)
         if tracer:
-            file, name = (None, tracer) if tracer in source.variables else _split(tracer)
-            with open_source(file if file and name else path) as other:
-                scalar = _near(other[name or tracer], picks[0], time, select)
+            file, name = (None, tracer) if tracer in source.variables else split_variable(tracer)
+            is_held = memory.held(Path(tracer)) is not None
+            with open_source(file if file and (name or is_held) else path) as other:
+                variable = (
+                    next(iter(other.variables.values())) if is_held else other[name or tracer]
+                )
+                scalar = _near(variable, picks[0], time, select)
                 problem = start.advection(scalar, picks[0], wind, balance)
             picks, units = [*picks, scalar], scalar.variable.units
         else:
@@ -132,6 +137,7 @@ def load(
         list(dict.fromkeys(start.notes)),
         next(filter(None, (pick.date for pick in picks)), None),
         units,
+        picks[0].pressure,
     )
 
 
@@ -236,7 +242,7 @@ class _Start:
         return Problem(equation, lambda points: np.stack([scalar(points), *wind(points)]))
 
     def _bed(self, orography: str | PathLike[str], surface: Function) -> Function:
-        file, name = _split(str(orography))
+        file, name = split_variable(str(orography))
         with open_source(file) as source:
             pick = pick_relief(source, name)
             relief = read_height(pick, self.notes)
@@ -302,7 +308,7 @@ class _Start:
         return float(np.average(values, weights=self.check.areas))
 
 
-def _split(text: str) -> tuple[str, str | None]:
+def split_variable(text: str) -> tuple[str, str | None]:
     """FILE:VAR as its two parts. A file whose own name has a colon stays whole."""
     file, colon, name = text.rpartition(":")
     return (file, name) if colon and not Path(text).exists() else (text, None)

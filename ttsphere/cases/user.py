@@ -74,24 +74,26 @@ def from_functions(
         if given is not None and name not in COMPANIONS[kind]:
             raise InputError(f"{name} has no effect on a {kind}: leave it out")
     planet = as_planet(planet)
-    start = _scalar(kind, starts[kind])
+    start = checked_function(kind, starts[kind])
     if kind == "temperature":
-        return _diffusion(start, _scalar("heating", heating), diffusivity, planet)
-    wind = _wind(_scalar("u", u), _scalar("v", v))
+        return _diffusion(start, checked_function("heating", heating), diffusivity, planet)
+    wind = _wind(checked_function("u", u), checked_function("v", v))
     if kind == "tracer":
         return _advection(start, wind, planet, is_number=not callable(tracer))
     flow = shallow_water(
         Settings(0.0, planet, flux),
         start,
         wind,
-        bed=None if bed is None else _scalar("bed", bed),
+        bed=None if bed is None else checked_function("bed", bed),
         remedy="give height as the whole free surface in metres, above the bed everywhere",
     )
     if not tracers:
         return flow
     if not isinstance(tracers, Mapping):
         raise InputError("give tracers as a mapping, such as {'dye': f}")
-    return with_tracers(flow, {name: _scalar(name, given) for name, given in tracers.items()})
+    return with_tracers(
+        flow, {name: checked_function(name, given) for name, given in tracers.items()}
+    )
 
 
 def _diffusion(
@@ -152,7 +154,7 @@ def _wind(u: Scalar, v: Scalar) -> Wind:
     return wind
 
 
-def _scalar(name: str, given: Given | None) -> Scalar:
+def checked_function(name: str, given: Given | None) -> Scalar:
     """`given` as a function of unit vectors that checks whatever it returns."""
     given = 0.0 if given is None else given
     if not callable(given) and np.ndim(given) > 0:

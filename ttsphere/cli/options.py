@@ -5,7 +5,7 @@ from typing import Any, get_args
 
 import click
 
-from ttsphere.config.options import SYNONYMS, Config, flag
+from ttsphere.config.options import REPEATED, SYNONYMS, Config, flag
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -28,9 +28,9 @@ def _option(name: str, show_default: bool) -> Decorator:
         return click.option(*flags, name, is_flag=True, default=None, help=text)
     assert isinstance(field.json_schema_extra, dict)
     metavar = field.json_schema_extra["metavar"] or "|".join(get_args(field.annotation))
-    if name == "select":
+    if name in ("select", *REPEATED):
         pairs: dict[str, Any] = {
-            "nargs": 2,
+            "nargs": 2 if name == "select" else 1,
             "multiple": True,
             "callback": lambda _, __, v: v or None,
         }

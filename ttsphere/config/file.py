@@ -1,26 +1,36 @@
 """Configurations as YAML."""
 
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
+from types import EllipsisType
 from typing import Any
 
 import yaml
 
-from ttsphere.config.options import Config, canonical, make_config
+from ttsphere.config.options import REPEATED, Config, canonical, make_config
 from ttsphere.errors import InputError
 
 FORMAT_VERSION = 1
 LARGEST_FILE = 100_000  # bytes
 NO_BREAK_SPACE = "\N{NO-BREAK SPACE}".encode()
 LISTS = ("tracers", "variables")
+DATA_FILE = r"(\.nc4?|\.zarr|\.gri?b2?|:\w+)$"
 NOTHING = ("", "~", "null")
 
 Source = Config | Mapping[str, Any] | str | os.PathLike[str] | None
 
 
-def load_config(source: Source = None, **overrides: Any) -> Config:
-    """A configuration from a YAML file, a mapping or another configuration, then keywords."""
+def load_config(source: Source | EllipsisType = ..., /, **overrides: Any) -> Config:
+    """A configuration from a YAML file, a mapping or another configuration, then keywords.
+
+    Without a first argument, `source=` is that argument, unless it names data for `--source`.
+    """
+    if source is ...:
+        named = overrides.get("source")
+        is_data = isinstance(named, list | tuple) or re.search(DATA_FILE, str(named))
+        source = None if is_data else overrides.pop("source", None)
     if isinstance(source, Config):
         return source.changed(**overrides)
     if source is None or isinstance(source, Mapping):
@@ -67,6 +77,13 @@ def _read(path: Path) -> dict[str, Any]:
     return options
 
 
+def _entry(node: yaml.Node) -> Any:
+    """Of a list: a text, or a list of texts."""
+    if isinstance(node, yaml.SequenceNode):
+        return [item.value if item.id == "scalar" else None for item in node.value]
+    return node.value.strip() if isinstance(node, yaml.ScalarNode) else None
+
+
 def _options(mapping: yaml.MappingNode, path: Path, sections: bool) -> dict[str, Any]:
     """Values stay text, for `Config` to read: YAML 1.1 takes 1e-6 for a word and 010 for 8."""
     options: dict[str, Any] = {}
@@ -81,6 +98,8 @@ def _options(mapping: yaml.MappingNode, path: Path, sections: bool) -> dict[str,
             options[name] = None if node.value.lower() in NOTHING else node.value.strip()
         elif isinstance(node, yaml.SequenceNode) and name in LISTS:
             options[name] = [item.value if item.id == "scalar" else None for item in node.value]
+        elif isinstance(node, yaml.SequenceNode) and name in REPEATED:
+            options[name] = [_entry(item) for item in node.value]
         elif isinstance(node, yaml.MappingNode) and name == "select":  # axes keep their spelling
             options[name] = [(axis.value, index.value) for axis, index in node.value]
         elif isinstance(node, yaml.MappingNode) and sections:

@@ -35,11 +35,15 @@ SECTIONS = {
 }
 SYNONYMS = {"num_devices": "devices", "parallelization": "parallel", "parallelisation": "parallel"}
 FILE_OPTIONS = ("level", "time", "select", "flow_only", "orography", "smooth", "balance", "tracer")
+FORCING_OPTIONS = ("source", "emit", "relax_to", "drag_days")
+# Options that may be given several times, or as a list.
+REPEATED = ("winds", "source", "emit", "relax_to")
 # An override of the key on the left cancels what the file says about those on the right.
 DISPLACES = {
     "days": ("steps",),
     "steps": ("days",),
-    "case": ("init", *FILE_OPTIONS),
+    "winds": ("case",),
+    "case": ("init", "winds", *FILE_OPTIONS),
     "init": ("case",),
     "rank": ("max_rank",),
     "max_rank": ("rank",),
@@ -114,6 +118,25 @@ def _places(value: Any) -> dict[str, Any]:
         raise ValueError("give an axis and an index, such as `number 3`") from None
 
 
+def _several(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _emitters(value: Any) -> list[tuple[float, ...]]:
+    """One or several, each as text or as four numbers."""
+    items = _several(value)
+    if len(items) == 4 and all(re.fullmatch(r"[-+.\w]+", str(item)) for item in items):
+        items = [items]
+    try:
+        parts = [re.split(r"[,\s]+", one.strip()) if isinstance(one, str) else one for one in items]
+        found = [(lon, lat, km, rate) for lon, lat, km, rate in (map(float, one) for one in parts)]
+    except (TypeError, ValueError):
+        raise ValueError("give LON,LAT,KM,RATE, such as -19.6,63.6,300,1e-6") from None
+    if not all(abs(lon) <= 360 and abs(lat) <= 90 and km > 0 for lon, lat, km, _ in found):
+        raise ValueError("give a longitude, then a latitude from -90 to 90, and a positive width")
+    return list(found)
+
+
 def _expand_home(path: Path) -> Path:
     try:
         return path.expanduser()
@@ -129,6 +152,7 @@ def option(default: Any, metavar: str | None, description: str, **limits: Any) -
 AnyCase = BeforeValidator(_fold)
 Count = Annotated[int, BeforeValidator(_whole)]
 UserPath = Annotated[Path, AfterValidator(_expand_home)]
+UserPaths = Annotated[tuple[UserPath, ...], BeforeValidator(_several)]
 Tolerance = Annotated[float, Field(gt=0, lt=1)]
 
 
@@ -171,6 +195,21 @@ class Config(BaseModel):
         1.0, "M/S", "The rms of the members' smooth random winds.", ge=0, le=100
     )
     seed: Count = option(0, "S", "Of those winds.", ge=0)
+
+    winds: UserPaths | None = option(
+        None, "FILE", "Advect in this file's winds, as they change. Repeat it to join files."
+    )
+    emit: Annotated[tuple[tuple[float, ...], ...], BeforeValidator(_emitters)] | None = option(
+        None, "LON,LAT,KM,RATE", "Add RATE exp(-(distance/KM)^2) to the tracer each second."
+    )
+    source: UserPaths | None = option(
+        None, "FILE:VAR", "Add this rate, which may vary in time, to the tracer or the height."
+    )
+    relax_to: UserPaths | None = option(
+        None, "FILE", "Relax wind and height to this file's, which may vary in time."
+    )
+    relax_days: float | None = option(None, "D", "The time scale of that relaxation.", gt=0)
+    drag_days: float | None = option(None, "D", "The time scale of a linear drag.", gt=0)
 
     radius: float = option(Planet.radius, "M", "The planet's radius.", gt=0)
     gravity: float = option(Planet.gravity, "M/S2", "Its gravity.", gt=0)
@@ -255,10 +294,15 @@ class Config(BaseModel):
     @model_validator(mode="after")
     def _options_agree(self) -> Self:
         rivals = [("days", "steps"), ("case", "init"), ("rank", "max_rank"), ("members", "member")]
-        for first, second in rivals:
+        for first, second in [*rivals, ("case", "winds")]:
             if getattr(self, first) is not None and getattr(self, second) is not None:
                 raise ValueError(f"give {flag(first)} or {flag(second)}, not both")
+        if bool(self.relax_to) != bool(self.relax_days):
+            raise ValueError("give --relax-to FILE and --relax-days D together")
+        shared = ("level", "time", "select") if self.source or self.relax_to else ()
         for name in FILE_OPTIONS:
+            if name in shared or (self.winds and name not in ("flow_only", "orography")):
+                continue
             if self.init is None and getattr(self, name) not in (None, False):
                 raise ValueError(f"{flag(name)} applies to a starting file; give --init FILE too")
         if self.limiter in ("mc", "minmod") and self.reconstruction != "plr":
@@ -288,10 +332,13 @@ class Config(BaseModel):
     @property
     def inputs(self) -> list[Path]:
         """Every path that may name an input file. FILE:VAR is read both ways."""
-        names = [str(name) for name in (self.init, self.orography, self.tracer) if name]
+        forcing = [*(self.winds or ()), *(self.source or ()), *(self.relax_to or ())]
+        names = [str(name) for name in (self.init, self.orography, self.tracer, *forcing) if name]
         parts = [part for name in names for part in (name, name.rpartition(":")[0]) if part]
         paths = [Path(match) for part in parts for match in (part, *glob.glob(part))]
-        return paths + [path / "fields.nc" for path in paths]  # a run's directory is an input too
+        outputs = ("fields.nc", "fields.zarr", "latlon.nc", "cores/step-*", "step-*.npz")
+        # A run's directory is an input too.
+        return paths + [one for path in paths for name in outputs for one in path.glob(name)]
 
     def changed(self, **options: Any) -> "Config":
         """This configuration with some options overridden."""

@@ -5,7 +5,7 @@ import math
 from dataclasses import dataclass
 from typing import Protocol
 
-from ttsphere.equations.base import Cell, Edge, Forcing, Planet, Value, Values, dot
+from ttsphere.equations.base import Cell, Edge, Forcing, Planet, Value, Values, dot, on_line
 
 # No stable run takes a scalar this far beyond its typical peak.
 RUNAWAY = 1e4
@@ -51,13 +51,17 @@ class Sharpened:
 
 @dataclass(frozen=True)
 class Advection:
-    """The fields are the scalar and, when there is no `stream`, three Cartesian winds."""
+    """The fields are the scalar and, when there is no `stream`, three Cartesian winds.
+
+    A wind that varies is its value at time zero, followed by its three slopes in time.
+    """
 
     peak: float  # the scalar's typical largest size
-    speed: float  # the largest wind at any time, in m/s
+    speed: float  # the largest wind, in m/s: at any time, unless `wind_varies`
     stream: Stream | None = None
     planet: Planet = Planet()
     forcing: Forcing | None = None
+    wind_varies: bool = False
 
     @property
     def variables(self) -> int:
@@ -73,10 +77,14 @@ class Advection:
 
     @property
     def scales(self) -> tuple[float, ...]:
-        return (self.peak,) if self.stream else (self.peak, self.speed, self.speed, self.speed)
+        return (self.peak, *[self.speed] * (0 if self.stream else 6 if self.wind_varies else 3))
 
     def coefficients(self, seconds: Value) -> Values:
-        return self.stream.coefficients(seconds) if self.stream else []
+        return self.stream.coefficients(seconds) if self.stream else [seconds] * self.wind_varies
+
+    def wind(self, fields: Values, coefficients: Values) -> Values:
+        """Where there is no `stream`."""
+        return on_line(fields[1:7], coefficients[0]) if self.wind_varies else fields[1:4]
 
     def content(self, fields: Values) -> Value:
         return fields[0]
@@ -87,7 +95,10 @@ class Advection:
             first, second = (self.stream.value(end, coefficients) for end in edge.ends)
             flow = (first - second) * (1 / self.speed)
         else:
-            flow = 0.5 * edge.length * (dot(left[1:], edge.normal) + dot(right[1:], edge.normal))
+            first, second = (
+                dot(self.wind(one, coefficients), edge.normal) for one in (left, right)
+            )
+            flow = 0.5 * edge.length * (first + second)
         return [0.5 * (flow * (left[0] + right[0]) - abs(flow) * (right[0] - left[0]))]
 
     def tendency(self, fields: Values, cell: Cell, coefficients: Values, dt: Value) -> Values:

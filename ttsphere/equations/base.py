@@ -19,12 +19,31 @@ class Planet:
     rotation: float = 7.292e-5  # rad/s
 
 
+class Given(NamedTuple):
+    """A field, in SI units, that a forcing reads in its own cell."""
+
+    name: str
+    is_wind: bool = False  # three Cartesian components, read as NAME_u and NAME_v
+    varies: bool = False  # its values at time zero are followed by their slopes, per second
+
+    @property
+    def slots(self) -> int:
+        return (3 if self.is_wind else 1) * (1 + self.varies)
+
+
+def on_line(slots: Values, seconds: Value) -> Values:
+    """A field that varies, at this time."""
+    count = len(slots) // 2
+    return [slots[c] + seconds * slots[count + c] for c in range(count)]
+
+
 @dataclass(frozen=True, eq=False)
 class Forcing:
     """Equal only to itself: a function that reads a global must not find an old kernel."""
 
     function: Callable[..., Any]  # a `forced.Tendency`
     changes: frozenset[str]  # the names of the fields that it gives rates for
+    given: tuple[Given, ...] = ()
 
 
 class Edge(NamedTuple):

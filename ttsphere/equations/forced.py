@@ -10,7 +10,7 @@ import numpy as np
 from jax.extend.core import jaxprs_in_params
 
 from ttsphere.equations import named
-from ttsphere.equations.base import Forcing, Value, Values
+from ttsphere.equations.base import Forcing, Given, Value, Values, on_line
 from ttsphere.equations.named import Moving, Named, Place
 from ttsphere.errors import InputError
 
@@ -19,11 +19,35 @@ Tendency = Callable[[Named, Place, Value], Mapping[str, Value]]
 FLOAT64 = "give float64 values, as with jnp.asarray(x, jnp.float64)"
 
 
-def with_tendency(equation: Any, function: Tendency) -> Moving:
+def with_tendency(equation: Any, function: Tendency, given: tuple[Given, ...] = ()) -> Moving:
     """Call it with float64 on. Raises InputError if the function does not suit the equation."""
     if not isinstance(equation, Moving):
         raise InputError("a tendency can be added only to advection or shallow water on the sphere")
-    return replace(equation, forcing=Forcing(function, _checked_names(equation, function)))
+    return replace(equation, forcing=Forcing(function, _checked(equation, function, given), given))
+
+
+def given_slots(equation: Any) -> int:
+    """How many values a forcing reads in a cell, after the equation's own fields."""
+    forcing = getattr(equation, "forcing", None)
+    return sum(one.slots for one in forcing.given) if forcing else 0
+
+
+def _seen(
+    equation: Moving, given: tuple[Given, ...], fields: Values, place: Place, seconds: Value
+) -> Named:
+    """What a tendency gets as `fields`."""
+    first = len(equation.scales)
+    found = named.to_named(equation, fields[:first], place, seconds)
+    for one in given:
+        slots, first = fields[first : first + one.slots], first + one.slots
+        values = on_line(slots, seconds) if one.varies else slots
+        if one.name in found:
+            raise InputError(f"the run has a field {one.name} of its own; give yours another name")
+        if one.is_wind:
+            found |= {f"{one.name}_{c}": part for c, part in named.wind_of(values, place).items()}
+        else:
+            found[one.name] = values[0]
+    return found
 
 
 def is_source(equation: Any) -> bool:
@@ -33,11 +57,16 @@ def is_source(equation: Any) -> bool:
 
 
 def added(equation: Any, fields: Values, position: Values, seconds: Value) -> Values:
-    """The forcing's part of each variable's scaled rate, on cells of any shape."""
+    """The forcing's part of each variable's scaled rate, on cells of any shape.
+
+    `fields` are the equation's, then the forcing's `given_slots`.
+    """
 
     def one_cell(fields: Values, position: Values) -> Values:
-        place = Place(*position)
-        rates = equation.forcing.function(named.to_named(equation, fields, place), place, seconds)
+        place, forcing = Place(*position), equation.forcing
+        seen = _seen(equation, forcing.given, fields, place, seconds)
+        rates = forcing.function(seen, place, seconds)
+        fields = fields[: len(equation.scales)]
         scaled = named.scaled_rates(equation, fields, rates, place)
         return [jnp.asarray(rate, fields[0].dtype) for rate in scaled]
 
@@ -56,13 +85,13 @@ def operations(program: Any) -> Iterator[Any]:
             yield from operations(inner)
 
 
-def _checked_names(equation: Moving, function: Tendency) -> frozenset[str]:
+def _checked(equation: Moving, function: Tendency, reads: tuple[Given, ...]) -> frozenset[str]:
     """The fields that the function changes."""
     allowed = named.evolving_names(equation)
 
     def one_cell(fields: Values, position: Values, seconds: Value) -> Named:
         place = Place(*position)
-        given = named.to_named(equation, fields, place)
+        given = _seen(equation, reads, fields, place, seconds)
         try:
             rates = function(dict(given), place, seconds)
         except (TypeError, KeyError, AttributeError) as error:
@@ -87,7 +116,8 @@ def _checked_names(equation: Moving, function: Tendency) -> frozenset[str]:
         return dict(rates)
 
     one = jax.ShapeDtypeStruct((), np.float64)
-    arguments = [one] * len(equation.scales), [one] * 3, one
+    count = len(equation.scales) + sum(field.slots for field in reads)
+    arguments = [one] * count, [one] * 3, one
     traced, rates = jax.make_jaxpr(one_cell, return_shape=True)(*arguments)
     used = [atom for each in operations(traced.jaxpr) for atom in each.invars]
     for atom in [*used, *traced.jaxpr.outvars]:

@@ -44,7 +44,7 @@ def _east_north(place: Place) -> tuple[Values, Values]:
     return [-sin_lon, cos_lon, 0.0], [-place.z * cos_lon, -place.z * sin_lon, place.cos_lat]
 
 
-def _wind(vector: Values, place: Place) -> Named:
+def wind_of(vector: Values, place: Place) -> Named:
     east, north = _east_north(place)
     return {"u": dot(vector, east), "v": dot(vector, north)}
 
@@ -70,17 +70,18 @@ def fixed_names(equation: Moving) -> list[str]:
     return ["bed"] * equation.has_bed
 
 
-def to_named(equation: Moving, scaled: Values, place: Place) -> Named:
+def to_named(equation: Moving, scaled: Values, place: Place, seconds: Value = 0.0) -> Named:
     """The evolving and the fixed fields, and for shallow water the depth."""
     fields = [field * scale for field, scale in zip(scaled, equation.scales, strict=True)]
     if isinstance(equation, Advection):
-        return {"tracer": fields[0]} | ({} if equation.stream else _wind(fields[1:], place))
+        wind = {} if equation.stream else wind_of(equation.wind(fields, [seconds]), place)
+        return {"tracer": fields[0]} | wind
     depth = equation.content(fields)
     inverse = 1 / depth
     return {
         "height": fields[0],
         "depth": depth,
-        **_wind([momentum * inverse for momentum in fields[1:4]], place),
+        **wind_of([momentum * inverse for momentum in fields[1:4]], place),
         **{name: fields[v] / fields[equation.carrier] for name, v in _tracers(equation).items()},
         **dict.fromkeys(fixed_names(equation), fields[-1]),
     }

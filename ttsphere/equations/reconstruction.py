@@ -21,6 +21,11 @@ class Reconstruction:
         """How many neighbours it reads on each side."""
         return 2 if self.name in ("upwind5", "weno5") else 1
 
+    @property
+    def linear(self) -> "Reconstruction":
+        """The same without limiting, for a wind that is a sum of parts."""
+        return Reconstruction("upwind5" if self.name == "weno5" else self.name)
+
     def at_edge(self, cells: Values) -> Value:
         """The middle cell's value at its edge towards the last of 2 * reach + 1 cells."""
         if self.name == "plr":

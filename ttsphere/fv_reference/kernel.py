@@ -21,6 +21,7 @@ def advance_tiles(
     metric: jax.Array,
     scalars: jax.Array,
     mends: jax.Array | None,
+    given: jax.Array | None,
     *,
     threads: int,
     overwrite_start: bool,
@@ -38,6 +39,7 @@ def advance_tiles(
 
     def write(code: Code, item: Int, memory: Array, *arrays: Array) -> None:
         start, metric, scalars, *sources, out = arrays
+        read = None if given is None else sources.pop()
         tile, band_number, piece_number = item.unravel(work)
         top, first = band_number * band, piece_number * layout.piece
         count = code.minimum(layout.piece, size - first)
@@ -82,11 +84,12 @@ def advance_tiles(
                 loops.flux_between(window, row + 1, high, streams(newest + 1))
                 with code.when(row >= top):
                     old, new = (array[tile].section(1, row) + first for array in (start, out))
-                    loops.finish(slot(row), row, low, high, old, new)
+                    more = None if read is None else read[tile].section(1, row) + first
+                    loops.finish(slot(row), row, low, high, old, new, more)
 
     (result,) = launch(
         write,
-        jax.tree.leaves([start, metric, scalars, groups, mends]),
+        jax.tree.leaves([start, metric, scalars, groups, mends, given]),
         [jax.ShapeDtypeStruct(start.shape, start.dtype)],
         key=stencil,
         items=work[0] * work[1] * work[2],

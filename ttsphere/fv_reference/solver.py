@@ -10,10 +10,13 @@ import numpy as np
 
 from ttsphere.equations.base import Equation
 from ttsphere.equations.diffusion import Diffusion
+from ttsphere.equations.forced import given_slots
 from ttsphere.fv_reference import diffusion
+from ttsphere.fv_reference.inputs import DenseSeries
 from ttsphere.fv_reference.step import DenseState, DenseTables, Group, step, with_halo
 from ttsphere.parallel.mesh import gather
 from ttsphere.scheme.health import check_start, is_faulty
+from ttsphere.scheme.inputs import Interval
 from ttsphere.scheme.step import flow_tables
 from ttsphere.scheme.stepping import ShardedSolver
 from ttsphere.scheme.tiled import sample_face, tile_fields
@@ -25,7 +28,9 @@ BLOCK_CELLS = 1 << 16
 
 def memory_needed(equation: Equation, grid: Grid) -> int:
     """Peak bytes: the state given, the one returned, the stages, and a copy for output."""
-    fixed = len(equation.scales) - equation.variables
+    # A field that is read has its slices on the host too, and is replaced while it is held.
+    read = given_slots(equation) + 6 * getattr(equation, "wind_varies", False)
+    fixed = len(equation.scales) - equation.variables + 2 * read
     return 8 * 6 * grid.n**2 * ((5 if grid.order == 2 else 7) * equation.variables + 2 * fixed)
 
 
@@ -81,9 +86,25 @@ class DenseSolver(ShardedSolver[DenseState]):
             group = self._call("fixed", partial(with_halo, layout), arguments, Group(*[fixed] * 3))
             return DenseTables(flow, (group,))
 
+    @cached_property
+    def _series(self) -> list[DenseSeries]:
+        assert self.problem.inputs
+        return [DenseSeries(one, self.discretisation.grid) for one in self.problem.inputs.series]
+
+    def _tables_for(self, interval: Interval) -> DenseTables:
+        assert self.problem.inputs
+        lines = [series.line(index) for series, index in zip(self._series, interval, strict=True)]
+        tables, layout = self.tables, self.layout
+        if self.problem.inputs.wind:
+            wind = layout.place(lines.pop() / self.problem.equation.speed)
+            add_halo, weights = partial(with_halo, layout.linear), tables.flow.ghost_weights
+            group = self._call("wind", add_halo, (wind, weights), Group(*[wind] * 3))
+            tables = tables._replace(fixed=(group,))
+        return tables._replace(given=layout.place(np.concatenate(lines, axis=1)) if lines else None)
+
     def start(self) -> DenseState:
         check_start(self.problem, self.discretisation.grid)
-        _ = self.tables  # set-up, which is no part of the first step's time
+        _ = self.tables, *self.stretches(0, 1)  # set-up, which is no part of the first step's time
         fields = self._evaluate(slice(self.problem.equation.variables))
         return self.restore({"fields": fields, "step": np.int64(0)})
 
@@ -111,7 +132,8 @@ class DenseSolver(ShardedSolver[DenseState]):
             )
             return state._replace(step=state.step // parts), self._is_faulty(tables, state)
 
-        after, faulty = self._call("steps", run, (self.tables, state, np.int64(steps)), (state, 0))
+        arguments = self.fed or self.tables, state, np.int64(steps)
+        after, faulty = self._call("steps", run, arguments, (state, 0))
         return after, bool(faulty)
 
     def advance_summing(
@@ -131,11 +153,13 @@ class DenseSolver(ShardedSolver[DenseState]):
             state, total = jax.lax.fori_loop(0, steps, one, (first, total))
             return state._replace(step=state.step // parts), total, self._is_faulty(tables, state)
 
-        with jax.enable_x64(True):
-            arguments = self.tables, state, total, np.int64(steps)
-            after, total, faulty = self._call("sums", run, arguments, (state, total, 0))
-        # `advance` finds the step that failed, and raises.
-        return self.advance(state, steps) if faulty else after, total
+        for part in self.stretches(int(state.step), steps):
+            with jax.enable_x64(True):
+                arguments = self.fed or self.tables, state, total, np.int64(part)
+                after, total, faulty = self._call("sums", run, arguments, (state, total, 0))
+            # `advance` finds the step that failed, and raises.
+            state = self.advance(state, part) if faulty else after
+        return state, total
 
     def _is_faulty(self, tables: DenseTables, state: DenseState) -> jax.Array:
         groups = [state.fields, *(group.fields for group in tables.fixed)]

@@ -36,6 +36,7 @@ class DenseState(NamedTuple):
 class DenseTables(NamedTuple):
     flow: FlowTables
     fixed: tuple[Group, ...]  # empty if the equation has no fixed fields
+    given: Any = None  # what the forcing reads, (tile, slot, row, column)
 
 
 @jax.named_scope("halo")
@@ -100,11 +101,13 @@ class Whole:
             sides = [(group.strips, group.halo) for group in groups]
             mends = rim(layout, sides, flow.metric, flow.outflow_shares, scalars).mends
         tiles = [(group.fields, group.halo) for group in groups]
-        arguments = stencil, tiles, base, flow.metric, scalars, mends
+        rest, given = (flow.metric, scalars, mends), self.tables.given
         if not layout.threads:
-            return _plain_stage(*arguments)
+            start = base if given is None else jnp.concatenate([base, given], axis=1)
+            return _plain_stage(stencil, tiles, start, *rest)
         # A base that holds savings is the stage's own.
         last = stage is stencil.table[-1] and (self.in_place or bool(stage.spent))
+        arguments = stencil, tiles, base, *rest, given
         return advance_tiles(*arguments, threads=layout.threads, overwrite_start=last)
 
     def diffused(self, state: jax.Array, strength: jax.Array) -> jax.Array:

@@ -1,7 +1,7 @@
 """From the options to the model that they name. Each is read only where it has an effect."""
 
 from dataclasses import asdict, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 from jax.sharding import Mesh
 
@@ -14,11 +14,11 @@ from ttsphere.equations.forced import Tendency
 from ttsphere.equations.reconstruction import Reconstruction
 from ttsphere.equations.shallow_water import ShallowWater
 from ttsphere.errors import InputError
-from ttsphere.models import tendencies
+from ttsphere.models import forcing, tendencies
 from ttsphere.models.model import Model
 from ttsphere.models.sphere_model import SphereModel
+from ttsphere.models.start import SHORT_RUN_DAYS, Start, file_start
 from ttsphere.native.kernel import unavailable
-from ttsphere.output.layout import NOMINAL, Epoch
 from ttsphere.scheme.damping import Damping
 from ttsphere.scheme.points import SMALLEST_FACE, Points
 from ttsphere.scheme.problem import Problem
@@ -26,17 +26,7 @@ from ttsphere.sphere.grid import Grid
 
 DEMONSTRATION = "williamson6"
 OWN_PROBLEM = "custom"
-SHORT_RUN_DAYS = 1.0
 NEGATIVE_SHARE = 0.2
-
-
-class Start(NamedTuple):
-    problem: Problem
-    name: str
-    days: float = SHORT_RUN_DAYS
-    notes: tuple[str, ...] = ()
-    epoch: Epoch = NOMINAL
-    units: str = ""  # of an advected tracer
 
 
 def build_model(
@@ -46,7 +36,7 @@ def build_model(
     if problem is None and (options.case or "").startswith("planar"):
         from ttsphere.models.planar_model import planar_model
 
-        if tendency is not None:
+        if tendency is not None or forcing.is_asked(options):
             raise InputError("a tendency can be added only on the sphere")
         tuned, notes = _kernels(options, mesh, None)
         return planar_model(options, tuned), notes
@@ -61,9 +51,9 @@ def build_model(
         options.use("gravity", "rotation", "flux")
     if options.tracers and not options.init:  # a file may bring its own, so they are added there
         problem = tracers.with_tracers(problem, tracers.shapes(options.tracers))
-    forcing_notes: list[str] = []
-    if tendency is not None:
-        problem, forcing_notes = tendencies.forced(problem, tendency)
+    if tendency is not None or start.winds or forcing.is_asked(options):
+        start = forcing.driven(options, grid, start._replace(problem=problem), tendency)
+        problem = start.problem
     tuned, notes = _kernels(options, mesh, problem if tendency else None)
     model = SphereModel(
         start.name,
@@ -90,7 +80,7 @@ def build_model(
         raise InputError("diffusion takes no --degree; drop it")
     else:
         model = replace(model, grid=replace(grid, order=2))
-    return model, [*start.notes, *notes, *forcing_notes]
+    return forcing.with_fastest_wind(model, options), [*start.notes, *notes]
 
 
 def _reconstruction(options: Reading, grid: Grid) -> Reconstruction:
@@ -132,7 +122,7 @@ def _start(options: Reading, grid: Grid) -> Start:
     # Which of these two matter depends on the equation, which is not known yet.
     planet = replace(options.asked.planet, rotation=options.peek("rotation"))
     flux = options.asked.flux
-    if options.init is None:
+    if options.init is None and not options.winds:
         name = options.settle("case", options.case or DEMONSTRATION)
         radius = None
         if name == "vortex":
@@ -144,25 +134,7 @@ def _start(options: Reading, grid: Grid) -> Start:
             options.use("alpha")
         days = cases.CASES[name].default_days if options.case else SHORT_RUN_DAYS
         return Start(problem, name, problem.focus.seconds / DAY if problem.focus else days)
-    from ttsphere.cases import from_file
-
-    problem, notes, date, units = from_file.load(
-        options.init,
-        grid=grid,
-        planet=planet,
-        flux=flux,
-        level=options.level,
-        time=options.time,
-        orography=options.orography,
-        smooth=options.smooth,
-        balance=options.balance,
-        tracer=options.tracer,
-        select=options.select,
-        flow_only=options.flow_only,
-        tracers=tracers.shapes(options.tracers or ()),
-    )
-    epoch = Epoch(*date) if date else NOMINAL
-    return Start(problem, options.init.stem, notes=tuple(notes), epoch=epoch, units=units)
+    return file_start(options, grid, planet, _start)
 
 
 def _own_start(options: Reading, problem: Problem) -> Start:
@@ -178,7 +150,7 @@ def _own_start(options: Reading, problem: Problem) -> Start:
                 f"{name} is {given}, but the problem was made with {value}; "
                 "set it where the problem is made"
             )
-    if options.case or options.init:
+    if options.case or options.init or options.winds:
         raise InputError("give a problem, a case or a starting file, but only one of them")
     return Start(problem, OWN_PROBLEM)
 

@@ -140,7 +140,9 @@ class SphereModel:
     def fingerprint(self) -> list[float]:
         start = self.problem.survey(Grid(16))
         fields = start.reshape(len(start), -1) / np.array(self.problem.equation.scales)[:, None]
-        return [*(fields @ np.cos(np.arange(fields.shape[1]))), *self.problem.equation.scales]
+        own = [*(fields @ np.cos(np.arange(fields.shape[1]))), *self.problem.equation.scales]
+        inputs = self.problem.inputs
+        return own + (inputs.fingerprint(Grid(16).all_points()) if inputs else [])
 
     def default_tolerance(self, dt: float, mesh: Mesh) -> float:
         if isinstance(self.problem.equation, Diffusion):
@@ -265,7 +267,9 @@ class SphereModel:
 
     def save_cores(self, snapshot: Any, path: Path, step: int, seconds: float) -> None:
         trains, fixed = snapshot.trains, snapshot.fixed_trains
-        Cores(self.grid, self.quantities, step, seconds, trains, fixed).save(path)
+        if getattr(self.problem.equation, "wind_varies", False):  # a snapshot has only the first
+            fixed = None
+        Cores(self.grid, self.quantities, step, seconds, trains, fixed, self.epoch).save(path)
 
 
 class ErrorNorms:

@@ -1,6 +1,7 @@
 """Adding a user's tendency to a problem, and deciding whether the tuned kernels can hold it."""
 
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from ttsphere.equations.forced import Tendency, added, is_source, with_tendency
+from ttsphere.equations.base import Given
+from ttsphere.equations.forced import Tendency, added, given_slots, is_source, with_tendency
 from ttsphere.errors import InputError
 from ttsphere.native.builder import Array, Code, Int
 from ttsphere.native.kernel import launch
@@ -25,19 +27,50 @@ TRACES_DIFFER = (
 )
 
 
-def forced(problem: Problem, tendency: Tendency) -> tuple[Problem, list[str]]:
-    """The problem with the tendency added, and what the user must be told about it."""
+@dataclass(frozen=True)
+class WithFields:
+    """A tendency, with the fields that the user gave for it."""
+
+    tendency: Tendency
+    fields: Mapping[str, Any]
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.tendency(*arguments)
+
+
+def with_fields(tendency: Tendency | None, fields: Any) -> Tendency | None:
+    if fields is None:
+        return tendency
+    if tendency is None:
+        raise InputError("`fields` are read by a tendency; give tendency=... too")
+    if not (
+        isinstance(fields, Mapping) and all(isinstance(n, str) and n.isidentifier() for n in fields)
+    ):
+        raise InputError("give `fields` by plain names, such as {'heating': 'heating.nc:q'}")
+    return WithFields(tendency, fields)
+
+
+def unpacked(tendency: Tendency | None) -> tuple[Tendency | None, Mapping[str, Any]]:
+    return (
+        (tendency.tendency, tendency.fields) if isinstance(tendency, WithFields) else (tendency, {})
+    )
+
+
+def checked(equation: Any, tendency: Tendency, given: tuple[Given, ...]) -> list[str]:
+    """What the user must be told about a tendency. Raises InputError if it does not suit."""
     with jax.enable_x64(True):
-        equation = with_tendency(problem.equation, tendency)
-        repeats = _trace(equation) == _trace(equation)
-    # A case's exact solution is that of the equation without the tendency.
-    return replace(problem, equation=equation, exact=None), [] if repeats else [TRACES_DIFFER]
+        equation = with_tendency(equation, tendency, given)
+        return [] if _trace(equation) == _trace(equation) else [TRACES_DIFFER]
+
+
+def _count(equation: Any) -> int:
+    return len(equation.scales) + given_slots(equation)
 
 
 def _trace(equation: Any) -> tuple[str, list[bytes]]:
     """The tendency as a program with its constants, traced afresh."""
     one = jax.ShapeDtypeStruct((), np.float64)
-    traced = jax.make_jaxpr(partial(added, equation))([one] * len(equation.scales), [one] * 3, one)
+    traced = jax.make_jaxpr(partial(added, equation))([one] * _count(equation), [one] * 3, one)
     arrays = [c for c in traced.consts if not jax.dtypes.issubdtype(c.dtype, jax.dtypes.prng_key)]
     return str(traced), [np.asarray(array).tobytes() for array in arrays]
 
@@ -62,6 +95,8 @@ def tendency_fingerprint(model: Any) -> list[float]:
         return []
     points = Grid(16).all_points().reshape(3, -1)
     fields = model.problem.initial(points) / np.array(model.problem.equation.scales)[:, None]
+    given = model.problem.inputs.given if model.problem.inputs else ()
+    fields = np.concatenate([fields, *(series.at_start(points) for series in given)])
     with jax.enable_x64(True):
         compiled = jax.jit(partial(added, equation))
         rates = np.array([compiled(list(fields), list(points), time) for time in PROBE_TIMES])
@@ -84,7 +119,7 @@ def obstacle(problem: Problem) -> str | None:
     """Why the CPU kernels cannot hold the tendency, if they cannot."""
     equation: Any = problem.equation
     one = jax.ShapeDtypeStruct((), np.float64)
-    count = len(equation.scales)
+    count = _count(equation)
 
     def write(code: Code, item: Int, memory: Array, given: Array, out: Array) -> None:
         value = given[0].splat()

@@ -16,6 +16,7 @@ from ttsphere.diagnostics import interpolation, spectra
 from ttsphere.diagnostics.quantities import Flow, Quantities, Scalar
 from ttsphere.errors import InputError
 from ttsphere.files import check_version, replacing
+from ttsphere.output.layout import Epoch
 from ttsphere.sphere.grid import Grid
 from ttsphere.tt import TensorTrain
 
@@ -34,6 +35,7 @@ class Cores:
     seconds: float
     trains: Sequence[TensorTrain] = field(repr=False)  # the evolving fields
     fixed_trains: Sequence[TensorTrain] | None = field(repr=False)  # the bed, or a fixed wind
+    epoch: Epoch | None = None  # the date from which `seconds` count
 
     def evaluate(self, lon: ArrayLike, lat: ArrayLike) -> dict[str, np.ndarray]:
         """The output fields at longitudes and latitudes in degrees, which broadcast together."""
@@ -65,7 +67,7 @@ class Cores:
             "quantities": quantities,
             "step": self.step,
             "seconds": self.seconds,
-        }
+        } | ({"epoch": self.epoch} if self.epoch else {})
         arrays: dict[str, Any] = {
             f"{group}_{tile}_{position}": np.asarray(core)
             for group, trains in [("tile", self.trains), ("fixed", self.fixed_trains or [])]
@@ -98,7 +100,9 @@ def load_cores(path: str | os.PathLike[str]) -> Cores:
 
             quantities = KINDS[header["kind"]](**header["quantities"])
             fixed = trains("fixed") if "fixed_0_0" in file else None
-            return Cores(grid, quantities, header["step"], header["seconds"], trains("tile"), fixed)
+            clock = header["step"], header["seconds"]
+            epoch = Epoch(*header["epoch"]) if "epoch" in header else None
+            return Cores(grid, quantities, *clock, trains("tile"), fixed, epoch)
     except InputError:
         raise
     except (OSError, ValueError, KeyError, EOFError, TypeError, zipfile.BadZipFile) as error:

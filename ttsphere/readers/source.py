@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from ttsphere.errors import InputError
-from ttsphere.readers import fv3
+from ttsphere.readers import fv3, memory
 from ttsphere.readers.coordinates import is_named, printable
 from ttsphere.readers.formats import UNDATED, is_zarr, open_datasets, reading
 from ttsphere.readers.layouts import Layout, NotAField, recognise
@@ -19,7 +19,8 @@ from ttsphere.readers.variable import Variable
 if TYPE_CHECKING:
     import xarray as xr
 
-_RUN_FIELDS = "fields.nc"
+# What a run's directory is read as: the first of these that it has.
+RUN_FIELDS = ("fields.nc", "fields.zarr", "latlon.nc")
 _GEOMETRY = {"cell_area", "areacella", *fv3.GEOMETRY}
 
 
@@ -43,6 +44,7 @@ class Source:
         if isinstance(data, xr.DataArray):
             source = cls("the array")
             source._add(Variable.of(data))
+            source.attributes = dict(data.attrs)
         else:
             source = cls("the dataset")
             source._add_datasets([data])
@@ -140,7 +142,9 @@ def _with_coordinates(dataset: "xr.Dataset") -> "xr.Dataset":
 
 def open_source(*paths: str | PathLike[str]) -> Source:
     """Opens files, Zarr stores, runs, folders of FV3 tiles or wildcards. No field is read yet."""
-    files = dict.fromkeys(file for path in paths for file in _expand(Path(path).expanduser()))
+    if len(paths) == 1 and (data := memory.held(Path(paths[0]))) is not None:
+        return Source.of(data)
+    files = dict.fromkeys(file for path in paths for file in parts_of(path))
     source = Source(printable(", ".join(Path(path).absolute().name for path in paths)))
     with ExitStack() as on_failure:
         on_failure.push(source)
@@ -149,6 +153,13 @@ def open_source(*paths: str | PathLike[str]) -> Source:
         source._require_fields()
         on_failure.pop_all()
     return source
+
+
+def parts_of(path: str | PathLike[str]) -> list[Path]:
+    """What a name stands for, in parts that can each be opened alone."""
+    if memory.held(Path(path)) is not None:
+        return [Path(path)]
+    return list(dict.fromkeys(_expand(Path(path).expanduser())))
 
 
 def files_of(path: Path) -> list[Path]:
@@ -160,8 +171,13 @@ def files_of(path: Path) -> list[Path]:
 
 
 def _expand(path: Path) -> list[Path]:
-    if (path / _RUN_FIELDS).is_file():
-        return [path / _RUN_FIELDS]
+    for name in RUN_FIELDS:
+        if (path / name).exists():
+            return [path / name]
+    if (path / "comparison.csv").is_file():
+        raise InputError(f"{path} is a comparison; name {path / 'tt'} or {path / 'dense'}")
+    if (path / "summary.json").is_file():
+        raise InputError(f"the run {path} wrote no fields here; resume it, or name one that did")
     if path.is_dir() and not is_zarr(path):
         tiles = [tile for file in sorted(path.iterdir()) if (tile := fv3.first_tile(file))]
         if not tiles:

@@ -54,7 +54,7 @@ def seconds(clock: "xr.DataArray") -> "tuple[xr.Variable, str] | None":
                 if clock.dtype.kind == "f":
                     slack = max(slack, (ends[1] - ends[0]) * np.spacing(np.abs(values).max()))
             else:
-                found = np.array([_written(value, calendar) for value in values.tolist()])
+                found = np.array([written(value, calendar) for value in values.tolist()])
     except (ValueError, OverflowError, TypeError):
         return None
     if not (np.abs(found) < 1e12).all():
@@ -72,7 +72,7 @@ def dates(seconds: np.ndarray, calendar: str) -> tuple[str, ...]:
         return tuple(d.isoformat() for d in cftime.num2date(seconds.round(), _EPOCH, calendar))
 
 
-def _written(value: object, calendar: str) -> float:
+def written(value: object, calendar: str) -> float:
     """A date spelt out: 20200201, 2020020106, cdo's 20200201.25, text or a date object."""
     import cftime
 

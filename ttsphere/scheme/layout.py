@@ -1,7 +1,7 @@
 """How a run lies on its devices: what a step needs to know while it is being traced."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
@@ -33,6 +33,12 @@ class Layout:
         if not setup.tuned or setup.precision != "float64" or devices[0].platform != "cpu":
             return 0
         return -(-cores() // len(devices))
+
+    @property
+    def linear(self) -> "Layout":
+        """For the halo of a wind that varies."""
+        stencil = replace(self.stencil, reconstruction=self.stencil.reconstruction.linear)
+        return replace(self, stencil=stencil)
 
     @jax.named_scope("halo")
     def exchange(self, strips: jax.Array, weights: jax.Array) -> jax.Array:

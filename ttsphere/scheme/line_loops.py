@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ttsphere.equations.base import Side, Values
+from ttsphere.equations.forced import given_slots
 from ttsphere.native.builder import LANES, Array, Code, Int, Raw, round_up
 from ttsphere.native.tracing import pointwise
 from ttsphere.scheme.metric import ENTRIES, POINT_ROWS, SHIFT, Axis, Point, unpack, unpack_point
@@ -159,16 +160,21 @@ class LineLoops:
         high: Array,
         start: Array,
         out: Array,
+        given: Array | None = None,
         upcoming: Sequence[Array] = (),
     ) -> None:
         """Write line number `index` after the stage, given the fluxes on its two sides."""
         code, halo, within = self.code, self.stencil.halo, self.edges[2]
         variables = range(self.stencil.equation.variables)
+        slots = range(given_slots(self.stencil.equation))
+        reads = [] if given is None else [given[slot] for slot in slots]
         metric = self._line_metric(index)
         with code.loop(0, self.count + 1, LANES) as cell:
             for variable in variables:
                 start[variable, cell].prefetch()
                 out[variable, cell].prefetch()
+            for row in reads:
+                row[cell].prefetch()
             window = [self._rows(line, cell + shift, self.within) for shift in range(-halo, halo)]
             self._store_flux(within, cell, window, self._cell_metric(cell), metric)
         self._mend_within(index, within)
@@ -183,6 +189,7 @@ class LineLoops:
 
             left = self.count - cell
             first = [start[variable, cell].load(left) for variable in variables]
+            first += [row[cell].load(left) for row in reads]
             here, ahead = self._cell_metric(cell), self._cell_metric(cell + 1)
             sides = (
                 Side(read(low), read(high), metric.normal, next_normal),

@@ -21,8 +21,9 @@ def advance_patch(
     scalars: jax.Array,
     mends: tuple[jax.Array, jax.Array] | None = None,
 ) -> jax.Array:
-    """The new values of L lines of m cells, shaped (variable, L, m) like `start`.
+    """The new values of L lines of m cells, shaped (variable, L, m).
 
+    `start` is shaped so too, with any fields that the forcing is given after its variables.
     `lines` is (field, L + 2 halo, m), with the lines on either side. `ends` is the halo at the two
     ends of the L lines, (2, halo, field, L). `across` is the metric table from the first line on.
     `mends` is the `rim`'s on the sides beside the lines, (2, conserved, m), and at their ends.

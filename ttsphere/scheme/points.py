@@ -43,7 +43,7 @@ class Points:
             through = dot(fields[1:4], normal)
             return self.fence([through, through * (1 / equation.content(fields))])
         if not equation.stream:
-            return [dot(fields[1:4], normal)]
+            return [dot(equation.wind(fields, coefficients), normal)]
         stream, up = equation.stream, unit(across.cell_vector, along.cell_vector)
         _, rise = jax.jvp(lambda at: stream.value(at, coefficients), (up,), (cross(normal, up),))
         return [rise * (1 / equation.speed)]

@@ -13,6 +13,7 @@ from ttsphere.equations.reconstruction import Reconstruction
 from ttsphere.equations.shallow_water import ShallowWater
 from ttsphere.scheme.damping import Damping
 from ttsphere.scheme.focus import Focus
+from ttsphere.scheme.inputs import Inputs
 from ttsphere.sphere.grid import FACES, Grid
 
 # From unit vectors (3, ...) to fields in SI units (fields, ...), in NumPy.
@@ -30,6 +31,7 @@ class Problem:
     initial: Fields  # every field of the equation, the fixed ones too
     exact: Callable[[np.ndarray, float], np.ndarray] | None = None  # field 0 at points and seconds
     focus: Focus | None = None
+    inputs: Inputs | None = None  # what is read as the run goes on
 
     def survey(self, grid: Grid) -> np.ndarray:
         """The start on a grid no finer than SURVEY_SIZE, shaped (fields, face, row, column)."""
@@ -44,8 +46,10 @@ class Problem:
         near = self.focus.cells(grid, 0.0, SURVEY_SIZE) if self.focus else ()
         looks = [self.survey(grid), *(self.initial(grid.points(*cells)) for cells in near)]
         fastest = float(np.max([np.max(self.equation.signal_speed(list(one))) for one in looks]))
-        planet = self.equation.planet
+        planet, inputs = self.equation.planet, self.inputs or Inputs()
+        fastest = max(fastest, inputs.fastest)
         step = stretch * COURANT[grid.order] * planet.radius * grid.spacing / np.sqrt(2) / fastest
+        step = min(step, inputs.longest_step)
         if isinstance(self.equation, ShallowWater) and planet.rotation:
             return min(step, 0.5 / abs(planet.rotation))  # inertial waves limit a shallow layer
         return step

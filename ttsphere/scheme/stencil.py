@@ -123,11 +123,12 @@ class Stencil:
         sides: tuple[Side, Side],
         scalars: Values,
     ) -> Values:
-        """The variables after the stage."""
+        """The variables after the stage. `start` ends with what the forcing is given."""
         moment, cell = Moment.of(scalars), Cell(*cell_geometry(*axes), sides)
         rates = self.method.rates(fields, cell, axes, moment.coefficients, moment.dt)
         if self.equation.forcing:
-            more = forced.added(self.equation, fields, cell.position, moment.seconds)
+            read = [*fields, *start[self.equation.variables :]]
+            more = forced.added(self.equation, read, cell.position, moment.seconds)
             rates = [own + added for own, added in zip(rates, more, strict=True)]
         return [moment.after(*one) for one in zip(start, fields, rates, strict=False)]
 

@@ -2,12 +2,14 @@
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any, Generic, TypeVar
 
 import jax
 
+from ttsphere.errors import InputError
 from ttsphere.scheme.health import failure
+from ttsphere.scheme.inputs import InputFailed, Interval
 from ttsphere.scheme.layout import Layout
 from ttsphere.scheme.problem import Discretisation, Problem
 from ttsphere.scheme.solver import Snapshot
@@ -26,6 +28,8 @@ class ShardedSolver(ABC, Generic[State]):
         self.compile_seconds = 0.0
         self.notes: list[str] = []
         self.programs: dict[Hashable, Any] = {}
+        self.fed: Any = None  # the tables with the present slices, in a run that reads any
+        self._interval: Interval | None = None
 
     @abstractmethod
     def snapshot(self, state: State) -> Snapshot: ...
@@ -34,9 +38,30 @@ class ShardedSolver(ABC, Generic[State]):
     def _attempt(self, state: State, steps: int) -> tuple[State, bool]:
         """The state at most `steps` later, and whether it is faulty. If sound, exactly `steps`."""
 
+    def _tables_for(self, interval: Interval) -> Any:
+        raise InputError("this solver reads no fields that are given; use --backend dense")
+
+    def stretches(self, step: int, steps: int) -> Iterator[int]:
+        """Cuts these steps where the slices change, and has each part's in `fed` meanwhile."""
+        inputs, dt, stop = self.problem.inputs, self.discretisation.dt, step + steps
+        while step < stop:
+            interval, end = inputs.interval(step, dt) if inputs else ((), stop)
+            if inputs and interval and interval != self._interval:
+                try:
+                    inputs.load(interval, dt)
+                except InputError as error:
+                    raise InputFailed(str(error)) if step else error from None
+                with jax.enable_x64(True):
+                    self.fed, self._interval = self._tables_for(interval), interval
+            yield (part := int(min(end, stop)) - step)
+            step += part
+
     def advance(self, state: State, steps: int) -> State:
-        if steps < 1:
-            return state
+        for part in self.stretches(int(state.step), steps):
+            state = self._advanced(state, part)
+        return state
+
+    def _advanced(self, state: State, steps: int) -> State:
         with jax.enable_x64(True):
             after, faulty = self._attempt(state, steps)
             if not faulty:

@@ -52,10 +52,11 @@ class Volumes:
         self, window: Sequence[Values], across: Axis, along: Axis, coefficients: Values
     ) -> Values:
         edge, left, right = edge_geometry(across, along), [], []
+        in_parts = getattr(self.equation, "wind_varies", False)
         for field, cells in enumerate(zip(*window, strict=True)):
             # On a tile's side, the window's outermost entry is the neighbour's edge state.
-            from_left = self.reconstruction.at_edge(cells[:-1])
-            from_right = self.reconstruction.at_edge(cells[:0:-1])
+            rule = self.reconstruction.linear if field and in_parts else self.reconstruction
+            from_left, from_right = rule.at_edge(cells[:-1]), rule.at_edge(cells[:0:-1])
             if self.true_values_on_folds:
                 term = across.is_folded * curvature_term(cells[1:-1])
                 from_left, from_right = from_left + term, from_right + term

@@ -12,6 +12,7 @@ from ttsphere.config.options import Config
 from ttsphere.equations.forced import Tendency
 from ttsphere.errors import InputError
 from ttsphere.files import write_json
+from ttsphere.models.forcing import inputs_of
 from ttsphere.models.tendencies import check_same_tendency, tendency_fingerprint
 from ttsphere.output import directory as directories
 from ttsphere.output.checkpoints import Checkpoint, Checkpoints
@@ -63,7 +64,7 @@ def stored_plan(
 ) -> Plan:
     """The plan of the run in `directory`, if it still starts as it did. See `stored_config`."""
     manifest = directories.read_manifest(directory)
-    if problem is None and not (config.case or config.init):
+    if problem is None and not (config.case or config.init or config.winds):
         raise InputError(
             f"{directory} began from a Python problem; continue it with "
             "ttsphere.resume(directory, problem=...)"
@@ -73,9 +74,10 @@ def stored_plan(
     plan = make_plan(manifest["command"], config, problem, tendency, chosen)
     before, now = manifest["fingerprint"], plan.model.fingerprint()
     if len(before) != len(now) or not np.allclose(before, now, rtol=1e-9, atol=1e-9):
+        sources = [str(config.init or ""), *{one.name: 0 for one in inputs_of(plan.model).series}]
         raise InputError(
-            f"{config.init or 'the problem'} no longer gives the start that {directory} began "
-            "from; put the original back, or start a new run"
+            f"{' or '.join(filter(None, sources)) or 'the problem'} no longer gives the start that "
+            f"{directory} began from; put the original back, or start a new run"
         )
     check_same_tendency(plan.model, manifest["tendency"], directory)
     return plan

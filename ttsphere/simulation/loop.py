@@ -13,6 +13,7 @@ from ttsphere.faults import explain, machine_faults, users_code
 from ttsphere.files import write_json
 from ttsphere.output.checkpoints import Checkpoint, Checkpoints
 from ttsphere.output.table import Table
+from ttsphere.scheme.inputs import InputFailed
 from ttsphere.simulation.frame import Frame
 from ttsphere.simulation.plan import Plan
 from ttsphere.simulation.processes import is_leader, largest, on_leader
@@ -111,8 +112,7 @@ class Loop:
             strides = schedule.output_stride, schedule.mean_stride, every
             waits = [stride - self.step % stride for stride in strides if stride]
             steps = min(stretch, schedule.steps - self.step, *waits)
-            for track in self.tracks:
-                track.advance(steps)
+            self._advance(steps)
             self.step += steps
             if schedule.mean_stride and self.step % schedule.mean_stride == 0:
                 for track in self.tracks:
@@ -121,6 +121,16 @@ class Loop:
             self.progress.advance(steps, self._figures())
             if not self.comparison:
                 stretch = self._next_stretch(stretch, steps)
+
+    def _advance(self, steps: int) -> None:
+        try:
+            for track in self.tracks:
+                track.advance(steps)
+        except InputFailed as failure:  # the first track meets it, so none has moved
+            self._save()
+            raise RunFailed(
+                f"{failure}. The run is saved at step {self.step}, for `{self._resume_command}`"
+            ) from None
 
     def _next_stretch(self, stretch: int, steps: int) -> int:
         if steps < stretch:  # cut short by an output, so a poor guide to the pace

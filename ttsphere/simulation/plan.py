@@ -14,6 +14,7 @@ from ttsphere.config.reading import Reading
 from ttsphere.equations.forced import Tendency
 from ttsphere.errors import InputError
 from ttsphere.models.build import build_model
+from ttsphere.models.forcing import inputs_of
 from ttsphere.models.model import Model
 from ttsphere.models.perturbation import Perturbation, perturbation_of
 from ttsphere.models.tendencies import source_notes
@@ -168,6 +169,7 @@ def make_plan(
     outputs = _outputs(options, model, backends)
     perturbation = perturbation_of(options, model)
     schedule, departures = _schedule(options, model, perturbation.step_share if perturbation else 1)
+    inputs_of(model).check(schedule.seconds(schedule.steps), schedule.dt)
     ranks = _ranks(options, model, schedule.dt, mesh) if uses_tt else None
     overwrite = options.out is not None and options.overwrite
     _record_full_paths(options)
@@ -189,7 +191,7 @@ def make_plan(
         outputs,
         options.out,
         overwrite,
-        tuple(config.inputs),
+        (*config.inputs, *(file for one in inputs_of(model).series for file in one.files)),
         MappingProxyType(options.record()),
         frozenset(options.chosen),
         (*notes, *options.notes(f"this {kind} of {model.name}"), *departures),

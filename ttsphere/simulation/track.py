@@ -82,7 +82,7 @@ class Track:
             self.state = (self.mean or self.solver).advance(self.state, steps)
         except RunFailed as failure:
             if self.plan.command == "compare":
-                raise RunFailed(f"{self.backend}: {failure}") from None
+                raise type(failure)(f"{self.backend}: {failure}") from None
             raise
         finally:
             self._update_tally()
