@@ -21,7 +21,7 @@ def hill(lon, lat, *_):
 
 @pytest.mark.parametrize(
     ("options", "bound"),
-    [({"limiter": "mc", "tiles_per_edge": 2}, 0.06), ({"order": 5, "backend": "dense"}, 2e-3)],
+    [({"limiter": "mc", "tiles_per_edge": 2}, 0.06), ({"order": 5, "backend": "tt"}, 2e-3)],
 )
 def test_a_hill_follows_a_wind_that_speeds_up(winds, run, options, bound):
     # Two files are joined, and the steps do not land on the slices' times.
@@ -50,7 +50,7 @@ def test_the_mass_is_what_was_emitted_however_much(winds, gridded, run):
     assert any("is widened" in note for note in result.summary["notes"])
 
 
-@pytest.mark.parametrize("backend", ["dense"])
+@pytest.mark.parametrize("backend", ["dense", "tt"])
 def test_relaxation_is_exponential_and_resumes_bit_for_bit(gridded, run, tmp_path, backend):
     def still(name, times, height):
         calm = (lambda *_: 0, "m s-1")

@@ -253,7 +253,7 @@ def _target_signal(problem: Problem, series: Mapping[str, Series]) -> float:
 def _with_room(
     problem: Problem, builder: _Builder, series: Mapping[str, Series], tendency: Tendency | None
 ) -> Problem:
-    """A tracer that is fed is scaled by a day's supply, and may outgrow any scale."""
+    """A tracer that is fed is scaled by a day's supply."""
     equation, supply = problem.equation, DAY * builder.strongest
     if not isinstance(equation, Advection):
         assert isinstance(equation, ShallowWater)
@@ -268,12 +268,11 @@ def _with_room(
         supply += DAY * max(float(abs(values).max()) for values in first)
     is_empty = not problem.survey(SURVEY)[0].any()
     peak = supply if is_empty and supply else max(equation.peak, supply)
-    is_fed = bool(builder.parts) or (is_empty and tendency is not None)
-    if is_empty and not is_fed:
+    if is_empty and not builder.parts and tendency is None:
         builder.files.notes.append(
             "warning: the tracer starts at zero and stays so; give --tracer, --emit or --source"
         )
-    return replace(problem, equation=replace(equation, peak=peak, is_bounded=not is_fed))
+    return replace(problem, equation=replace(equation, peak=peak))
 
 
 def with_fastest_wind(model: SphereModel, options: Reading) -> SphereModel:

@@ -38,8 +38,8 @@ class ShardedSolver(ABC, Generic[State]):
     def _attempt(self, state: State, steps: int) -> tuple[State, bool]:
         """The state at most `steps` later, and whether it is faulty. If sound, exactly `steps`."""
 
-    def _tables_for(self, interval: Interval) -> Any:
-        raise InputError("this solver reads no fields that are given; use --backend dense")
+    @abstractmethod
+    def _tables_for(self, interval: Interval) -> Any: ...
 
     def stretches(self, step: int, steps: int) -> Iterator[int]:
         """Cuts these steps where the slices change, and has each part's in `fed` meanwhile."""

@@ -91,7 +91,7 @@ def _judged(
 
     drive, sighting = DRIVE_MEMORY * Extent(*state.extent[0]).drive, None
     if getattr(equation, "forcing", None):
-        trains = [state.factors, *(train.factors for train in tables.fixed)]
+        trains = [state.factors, *tables.read]
         sighting = watch.sight(layout, tables.flow, trains, after.bases, after.picks, state.step)
         drive = jnp.maximum(drive, sighting.peak.max(axis=0))
     extent = _extent(layout, after, drive)

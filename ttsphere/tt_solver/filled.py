@@ -72,7 +72,8 @@ def step(
     linalg, by_variable = linalg_for(layout), weights[:, None, None]
     fixed = tuple(dense.Group(_whole(linalg, train.factors), *train[1:]) for train in tables.fixed)
     start = dense.DenseState(_whole(linalg, state.factors), state.step)
-    fields = dense.step(layout, dense.DenseTables(tables.flow, fixed), start).fields
+    given = tables.given and _whole(linalg, tables.given)
+    fields = dense.step(layout, dense.DenseTables(tables.flow, fixed, given), start).fields
     ballast = ballast_for(tables.ballast, state.bases)
     bases, core = _rounded(linalg, fields * by_variable, state.bases, ballast)
     mass = state.mass + _gained(layout, tables.areas, start.fields, fields)

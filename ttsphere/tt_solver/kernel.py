@@ -139,8 +139,11 @@ def advance_fibres(
     *,
     threads: int,
 ) -> jax.Array:
-    """The fibres after the stage, shaped like `start`. One picked past the tile is left zero."""
-    tiles, _, variables, fibres, size = start.shape
+    """The fibres after the stage, shaped like `start` without the forcing's given fields.
+
+    One picked past the tile is left zero.
+    """
+    (tiles, _, _, fibres, size), variables = start.shape, stencil.equation.variables
     halo, lines = stencil.halo, 2 * stencil.halo + 1
     layout = Scratch(stencil, piece_length(size, LONGEST_PIECE, BLOCK * LANES))
     work = tiles, 2, -(-size // layout.piece)
@@ -182,12 +185,13 @@ def advance_fibres(
                 with code.loop(0, 2) as side:
                     around = [loops.window[side + line] for line in range(lines - 1)]
                     loops.flux_between(around, index + side, loops.edges[side])
-                loops.finish(loops.window[halo], index, loops.edges[0], loops.edges[1], old, new)
+                edges, given = (loops.edges[0], loops.edges[1]), old + variables * old.strides[0]
+                loops.finish(loops.window[halo], index, *edges, old, new, given)
 
     (result,) = launch(
         write,
         jax.tree.leaves([picks, start, metric, scalars, groups, mends]),
-        [jax.ShapeDtypeStruct(start.shape, start.dtype)],
+        [jax.ShapeDtypeStruct((tiles, 2, variables, fibres, size), start.dtype)],
         key=stencil,
         items=work[0] * work[1] * work[2],
         threads=threads,

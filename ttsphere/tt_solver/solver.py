@@ -14,6 +14,7 @@ from ttsphere.equations.diffusion import Diffusion
 from ttsphere.errors import RunFailed
 from ttsphere.parallel.mesh import gather
 from ttsphere.scheme.health import check_start
+from ttsphere.scheme.inputs import Interval
 from ttsphere.scheme.problem import Discretisation, Problem
 from ttsphere.scheme.step import flow_tables
 from ttsphere.scheme.stepping import ShardedSolver
@@ -32,6 +33,7 @@ from ttsphere.tt_solver.allowance import (
     range_share,
 )
 from ttsphere.tt_solver.features import lines_through
+from ttsphere.tt_solver.inputs import CompressedSeries, lines_of
 from ttsphere.tt_solver.lines import Fixed, with_halo
 from ttsphere.tt_solver.long_steps import unresolved
 from ttsphere.tt_solver.mending import HostForcing, Mending
@@ -179,10 +181,48 @@ class TTSolver(ShardedSolver[TTState]):
             ]
         return tables._replace(fixed=tuple(fixed))
 
+    def _given_aim(self, peak: float, spread: float) -> float:
+        """As a bed's, against the field's own size."""
+        rms = 0.3 * self.policy.tol * peak
+        own = SPREAD_OUT * float(self.rule.share) * spread / self.size
+        return min(rms, own or rms) if self.policy.is_default else rms
+
+    def _wind_aim(self, peak: float, spread: float) -> float:
+        margin = WIND_MARGIN if self.policy.is_default else 1
+        return min(self._given_aim(peak, spread), peak * self._fixed_allowed / self.size) * margin
+
+    @cached_property
+    def _series(self) -> list[CompressedSeries]:
+        inputs, grid = self.problem.inputs, self.discretisation.grid
+        assert inputs
+        aims = [self._given_aim] * len(inputs.given) + [self._wind_aim]
+        pairs = zip(inputs.series, aims, strict=False)
+        return [CompressedSeries(series, grid, aim, self._note) for series, aim in pairs]
+
+    @single_threaded
+    def _tables_for(self, interval: Interval) -> TTTables:
+        assert self.problem.inputs
+        tables, layout, count = self.tables, self.layout, len(self.problem.inputs.given)
+        if count:
+            given = lines_of(self._series[:count], interval[:count])[0]
+            tables = tables._replace(given=layout.place(given))
+        if not self.problem.inputs.wind:
+            return tables
+        (bases, core), slices = lines_of(self._series[count:], interval[count:])
+        wind = layout.place(Factors(bases, core / self.problem.equation.speed))
+        add_halo, weights = partial(with_halo, layout.linear), tables.flow.ghost_weights
+        fixed = self._call(("wind", core.shape), add_halo, (wind, weights), Fixed(wind, *wind))
+        # The first wind sets how many lines are sampled. A later one has what room they leave.
+        pins = np.full((len(core), 2, min(self.size, FIXED_RANK_LIMIT)), -1, np.int32)
+        if self._space == self.size:
+            found = lines_through(slices, self.size / WIND_MARGIN)[..., : pins.shape[-1]]
+            pins[..., : found.shape[-1]] = found
+        return tables._replace(fixed=(fixed,), pins=layout.place(pins))
+
     @single_threaded
     def start(self) -> TTState:
         check_start(self.problem, self.discretisation.grid)
-        _ = self.tables  # set-up, which is no part of the first step's time
+        _ = self.tables, *self.stretches(0, 1)  # set-up, which is no part of the first step's time
         variables, top = slice(self.problem.equation.variables), self._capacities[-1]
         extent = self._surveyed[:, variables]
         limit = self.norms_allowed(extent)
@@ -300,11 +340,16 @@ class TTSolver(ShardedSolver[TTState]):
                 f"{whole_from(self.size)} or more"
             )
         limits = stop, *self.policy.limits(rank, self._space), self._bites_above(rank), last_try
-        arguments = self.tables, state, checked.Orders(self.rule, *map(np.int64, limits))
+        arguments = (
+            self.fed or self.tables,
+            state,
+            checked.Orders(self.rule, *map(np.int64, limits)),
+        )
         # One array stands for all the evidence, which is split by tile.
         results = checked.Outcome(state, np.empty(1), 0, 0, 0, 0)  # type: ignore[arg-type]
+        name = (rank, *(one.core.shape for one in self.fed.read)) if self.fed else rank
         return self._call(
-            rank, partial(checked.run, self.layout, step, is_sampled), arguments, results
+            name, partial(checked.run, self.layout, step, is_sampled), arguments, results
         )
 
     @single_threaded
@@ -337,7 +382,8 @@ class TTSolver(ShardedSolver[TTState]):
         state = mending.state._replace(extent=evidence.extent)
         if evidence.forcing is not None:
             cell = self.allowed(state.extent[0]).cell
-            mending.learn_forcing(evidence, self._forcing, [state.factors, *self._fixed], cell)
+            read = _on_host(self.fed.read) if self.fed else self._fixed
+            mending.learn_forcing(evidence, self._forcing, [state.factors, *read], cell)
         rank, room = mending.learn(evidence, rank)
         if (
             memory_needed(self.problem.equation, self.discretisation.grid, rank)

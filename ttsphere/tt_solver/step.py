@@ -64,6 +64,12 @@ class TTTables(NamedTuple):
     fixed: tuple[Fixed, ...]  # empty if the equation has no fixed fields
     ballast: Value  # the singular value that an unused mode is given in choosing bases
     pins: Value  # (tile, axis, line): lines through the fixed fields' features, or None
+    given: Factors | None = None  # what the forcing reads
+
+    @property
+    def read(self) -> list[Factors]:
+        """The trains that a forcing sees after the state's."""
+        return [train.factors for train in self.fixed] + ([self.given] if self.given else [])
 
 
 def polynomials(layout: Layout) -> jax.Array | None:
@@ -143,12 +149,15 @@ class Sampled:
         train = with_halo(layout, state.factors, flow.ghost_weights)
         scalars = stencil.scalars(stage, self.step, flow.dt)
         groups = [windows(linalg, train, picks, stencil.halo), *self.fixed_windows]
+        start = base[0]
+        if tables.given:  # it is read in a cell's own place, so it needs no window
+            start = jnp.concatenate([start, fibres.sample(linalg, tables.given, picks)], axis=2)
         values, inflow = stage_on(
-            layout, flow, [train, *tables.fixed], groups, picks, base[0], scalars
+            layout, flow, [train, *tables.fixed], groups, picks, start, scalars
         )
         moment, first, now, supply = Moment.of(scalars), base[1], state.tally, None
         if now.supply is not None:
-            trains = [state.factors, *(one.factors for one in tables.fixed)]
+            trains = [state.factors, *tables.read]
             rates = supply_rates(
                 linalg, stencil.equation, trains, picks, flow.metric, moment.seconds
             )
