@@ -53,3 +53,15 @@ def test_a_sum_of_trains_keeps_a_faint_wave_on_a_deep_layer(solvers):
 def test_the_plane_has_no_time_means():
     with pytest.raises(ttsphere.InputError, match="does not apply to the planar"):
         ttsphere.run(case="planar-kelvin", n=16, mean_every=1)
+
+
+def test_steps_that_fail_leave_the_sum_as_it_was(solvers, monkeypatch):
+    def fail(*_):
+        raise ttsphere.RunFailed("a file has a gap")
+
+    solver = solvers.dense("gaussian-hill", 8)
+    monkeypatch.setattr(solver, "advance_summing", fail)
+    mean = TimeMean(solver, 10)
+    with pytest.raises(ttsphere.RunFailed):
+        mean.advance(solver.start(), 5)
+    assert mean.saved() == {}

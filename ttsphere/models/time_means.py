@@ -40,6 +40,14 @@ class TimeMean:
 
     def advance(self, state: Any, steps: int) -> Any:
         """As the solver's. The steps must not pass the interval's end."""
+        before = self._whole, list(self._terms)
+        try:
+            return self._advanced(state, steps)
+        except BaseException:  # the caller keeps `state`, and may save it with these sums
+            self._whole, self._terms = before
+            raise
+
+    def _advanced(self, state: Any, steps: int) -> Any:
         step, stop = int(state.step), int(state.step) + steps
         if step % self.stride == 0:
             self._add(state, 0.5)
