@@ -41,3 +41,22 @@ def test_every_cell_near_it_is_measured(km):
         for face, rows, columns in focus.cells(grid, seconds):
             left[face][np.ix_(rows, columns)] = False
         assert not left.any()
+
+
+def test_each_tile_has_its_own_rank_and_the_picture_follows_the_vortex(tmp_path):
+    options = {"case": "vortex", "n": 64, "tol": 1e-5, "cores": True, "no_fields": True}
+    options |= {"dt": 800, "output_every": 2, "progress": False}
+    whole = ttsphere.run(steps=36, out=tmp_path / "whole", **options)
+    ttsphere.run(steps=13, out=tmp_path / "cut", **options)
+    resumed = ttsphere.resume(tmp_path / "cut", steps=36, progress=False)
+    ours, theirs = (ttsphere.load_cores(run.directory).trains for run in (whole, resumed))
+    for one, other in zip(ours, theirs, strict=True):
+        np.testing.assert_array_equal(one.to_dense(), other.to_dense())
+
+    ranks, needs = (np.array(whole.summary[name]) for name in ("ranks", "needed_ranks"))
+    assert ranks.tolist() == [train.ranks[1] for train in ours]
+    assert ranks.min() < ranks.max() == whole.summary["last_rank"]
+    assert (ranks >= needs + 3).all() and ranks.sum() <= 1.4 * (needs + 3).sum()
+    assert whole.summary["errors"]["peak"] < 5.5e-3 and whole.summary["mass_drift"] < 1e-13
+    files = ttsphere.plot(whole.directory, view="cube")
+    assert whole.directory / "plots" / "close_up.png" in files

@@ -16,6 +16,7 @@ from ttsphere.models.work import dense_work
 from ttsphere.parallel import resources
 from ttsphere.scheme.solver import Snapshot
 from ttsphere.tt.factorise import single_threaded
+from ttsphere.tt_solver.policy import whole_from
 from ttsphere.tt_solver.solver import TTSolver
 
 # TT is left when its step takes this many dense steps' time, and taken up again below the second.
@@ -24,6 +25,8 @@ LEAVE_ABOVE, RETURN_BELOW = 1.1, 0.8
 REVIEW_EVERY = {"tt": 16, "dense": 256}
 # The share of the machine's memory that the dense solver may take.
 DENSE_MEMORY_SHARE = 0.7
+# The share of a TT step that passes over the padding too, and so follows the highest rank.
+PADDING_SHARE = 0.3
 
 
 def has_cost_model(model: Any) -> bool:
@@ -71,9 +74,12 @@ class SwitchingSolver:
         compressed = costs.tt_seconds(self._prices, stencil, grid, rank, fixed_rank)
         return compressed / self._prices["dense"].seconds(dense_work(stencil, grid))
 
-    def _cost(self, rank: int) -> float:
-        fixed = [train.factors.core.shape[-1] for train in self.tt.tables.fixed]
-        return self.relative_cost(rank, max(fixed, default=None))
+    def _cost(self, *ranks: int) -> float:
+        """With one rank for all tiles, or one for each."""
+        fixed = max((train.factors.core.shape[-1] for train in self.tt.tables.fixed), default=None)
+        each = [self.relative_cost(int(rank), fixed) for rank in ranks]
+        shared = 1.0 if max(ranks) >= whole_from(self.tt.size) else PADDING_SHARE
+        return shared * max(each) + (1 - shared) * sum(each) / len(each)
 
     @cached_property
     def _hopeless(self) -> bool:
@@ -86,8 +92,8 @@ class SwitchingSolver:
         ranks = [] if self._hopeless else self.tt.policy.capacities(self.tt.size)
         return max((rank for rank in ranks if self._cost(rank) < RETURN_BELOW), default=0)
 
-    def _say(self, action: str, rank: int) -> None:
-        cost = self._cost(rank)
+    def _say(self, action: str, state: Any) -> None:
+        cost, rank = self._cost(*self.tt.ranks(state)), state.core.shape[-1]
         self.notes.append(f"{action}: at rank {rank} a TT step should take {cost:.2g} dense ones")
 
     def start(self) -> Any:
@@ -95,13 +101,12 @@ class SwitchingSolver:
             self.notes.append("starting dense: on so small a grid, TT should be slower")
             return self.dense.start()
         state = self.tt.start()
-        rank = state.core.shape[-1]
-        if self._cost(rank) > 1 and self._dense_fits:
-            self._say("starting dense", rank)
+        if self._cost(*self.tt.ranks(state)) > 1 and self._dense_fits:
+            self._say("starting dense", state)
             self.tt.peak_rank = 0
             self.tt.notes.clear()
             return self.dense.start()
-        self._say("starting in TT", rank)
+        self._say("starting in TT", state)
         return state
 
     def advance(self, state: Any, steps: int) -> Any:
@@ -121,16 +126,15 @@ class SwitchingSolver:
             compressed = handover.to_tt(self.dense.snapshot(state), self.tt, step, most)
             if compressed is None:
                 return state
-            self._say(f"step {step}, switching to TT", compressed.core.shape[-1])
+            self._say(f"step {step}, switching to TT", compressed)
             return compressed
-        rank = state.core.shape[-1]
-        if self._cost(rank) <= LEAVE_ABOVE:
+        if self._cost(*self.tt.ranks(state)) <= LEAVE_ABOVE:
             return state
         if not self._dense_fits:
             if (note := "dense should be faster, but does not fit in memory") not in self.notes:
                 self.notes.append(note)
             return state
-        self._say(f"step {step}, switching to dense", rank)
+        self._say(f"step {step}, switching to dense", state)
         return handover.to_dense(self.tt.snapshot(state), self.dense, step)
 
     def _solver_of(self, state: Any) -> Any:

@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from ttsphere.diagnostics.departures import worst
 from ttsphere.errors import InputError
 from ttsphere.plots import curves
+from ttsphere.plots.close_up import CloseUp, open_followed
 from ttsphere.plots.look import save
 from ttsphere.plots.maps import MapRow, open_subject
 from ttsphere.plots.records import Run, read_runs, read_summary, read_table
@@ -34,7 +35,11 @@ def draw(out_dir: str | PathLike[str], format: str = "png") -> Path:
         below: Any = figure
         if subject:
             above, below = figure.subfigures(2, squeeze=False, height_ratios=(1.05, 1)).flat
-            MapRow(above, subject, subject.view(subject.view_names()[0]), [subject.nearest(None)])
+            if followed := open_followed(directory, runs[0]):  # a map of the world would hide it
+                CloseUp(above, followed).show(-1)
+            else:
+                view = subject.view(subject.view_names()[0])
+                MapRow(above, subject, view, [subject.nearest(None)])
         widths = [0.8] * bool(differences) + [1, 1, 1.2]
         *first, left, middle, right = below.subplots(1, len(widths), width_ratios=widths)
         if differences:
@@ -55,6 +60,7 @@ def table(tt: Run, dense: Run) -> list[tuple[str, str, str]]:
             "Time per step": (step and 1e3 * step, "{:.3g} ms" if (step or 0) < 1 else "{:.0f} ms"),
             "Compilation": (summary.get("compile_seconds"), "{:.1f} s"),
             "Error against exact, l2": (errors.get("l2"), "{:.3e}"),
+            "Peak error, of its depth": (errors.get("peak"), "{:.3e}"),
             "Mass drift": (summary.get("mass_drift"), "{:.1e}"),
             "Largest rank": (summary.get("max_rank"), "{}"),
             "Dense size over stored size": (summary.get("storage_ratio"), "{:.1f}"),
@@ -76,7 +82,7 @@ def verdict(tt: Run, dense: Run) -> str:
 
 
 def _figures(axes: Axes, tt: Run, dense: Run) -> None:
-    axes.set(title=f"Measured over {tt.summary['steps']} steps", xlim=(0, 1), ylim=(8, -0.7))
+    axes.set(title=f"Measured over {tt.summary['steps']} steps", xlim=(0, 1), ylim=(9, -0.7))
     axes.set_axis_off()
     for x, run in ((0.74, tt), (1.0, dense)):
         axes.text(x, 0, run.label, ha="right", weight="bold", color=COLOURS[run.summary["backend"]])

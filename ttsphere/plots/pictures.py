@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from ttsphere.errors import InputError
 from ttsphere.faults import machine_faults
 from ttsphere.plots import comparison_plot, curves, views
+from ttsphere.plots.close_up import CloseUp, Followed, open_followed
 from ttsphere.plots.frames import ENSEMBLE, MEANS, SOURCES, LatLonLayout
 from ttsphere.plots.look import Look, checked_format, save
 from ttsphere.plots.maps import MapRow, Subject, open_subject
@@ -94,11 +95,19 @@ def plot(
                 figure, _ = _maps(runs[0].heading, subject, name, laid_out, [index], look)
                 save(figure, target(f"{stem}.{format}"))
                 if video and name == shown[0]:
-                    _film(runs[0].heading, subject, name, laid_out, look, target(f"{stem}.{video}"))
+                    every = range(len(subject.days))
+                    maps = _maps(runs[0].heading, subject, name, laid_out, every, look)
+                    _film(*maps, len(every), target(f"{stem}.{video}"))
             if not isinstance(subject.frames[0].layout, LatLonLayout):
                 save(_spectra(runs[0], subject), target(f"{prefix}_singular_values.{format}"))
             else:
                 note("a latitude-longitude grid has no faces, so there are no singular values")
+        if subject and source is None and (followed := open_followed(directory, runs[0])):
+            figure, show = _close_up(runs[0].heading, followed)
+            show(min(subject.nearest(day), len(followed.files) - 1))
+            save(figure, target(f"close_up.{format}"))
+            if video:
+                _film(figure, show, len(followed.files), target(f"close_up.{video}"))
         if all(run.diagnostics for run in runs):
             save(_invariants(runs), target(f"conserved.{format}"))
         if any(runs[0].diagnostics.get("max_rank", [])):
@@ -138,25 +147,31 @@ def _maps(
     return figure, show
 
 
-def _film(
-    heading: str, subject: Subject, name: str, view: views.View, look: Look, path: Path
-) -> None:
+def _film(figure: Figure, show: Callable[[int], None], count: int, path: Path) -> None:
     """Frames go to the encoder one at a time."""
     import imageio_ffmpeg
     from matplotlib.animation import FFMpegWriter
 
-    indices = range(len(subject.days))
-    figure, show = _maps(heading, subject, name, view, indices, look)
     # Lay the page out once, or it would shift as the title changes.
     figure.draw_without_rendering()
     figure.set_layout_engine("none")
-    rate = min(max(round(len(indices) / VIDEO_SECONDS), SLOWEST), FASTEST)
+    rate = min(max(round(count / VIDEO_SECONDS), SLOWEST), FASTEST)
     with matplotlib.rc_context({"animation.ffmpeg_path": imageio_ffmpeg.get_ffmpeg_exe()}):
         writer = FFMpegWriter(fps=rate)
         with writer.saving(figure, path.absolute(), dpi=70 if path.suffix == ".gif" else 100):
-            for index in indices:
+            for index in range(count):
                 show(index)
                 writer.grab_frame()
+
+
+def _close_up(heading: str, followed: Followed) -> tuple[Figure, Callable[[int], None]]:
+    figure = new_figure(13.5, 4.6, heading)
+    row = CloseUp(figure, followed)
+
+    def show(index: int) -> None:
+        figure.texts[0].set_text(f"{heading}, after {row.show(index) / 3600:.3g} hours")
+
+    return figure, show
 
 
 def _spectra(run: Run, subject: Subject) -> Figure:

@@ -122,10 +122,11 @@ class Recorder:
             ratio = self.model.dense_values / int(snapshot.stored_values)
         else:  # --backend auto, while it is dense
             rank, needed, ratio = 0, [0] * snapshot.grid.tile_count, 1.0
+        ranks = getattr(snapshot, "ranks", [rank] * len(needed))
         return {
             "max_rank": rank,
             "storage_ratio": ratio,
-            **{f"rank_{tile}": rank for tile in range(len(needed))},
+            **{f"rank_{tile}": modes for tile, modes in enumerate(ranks)},
             **{f"needed_{tile}": modes for tile, modes in enumerate(needed)},
             "error_estimate": getattr(snapshot, "error_estimate", math.nan),
         }

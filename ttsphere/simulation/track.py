@@ -142,6 +142,7 @@ class Track:
             "tol": ranks.tol if ranks else None,
             "max_rank": tally.peak_rank if ranks else None,
             "last_rank": None,
+            "ranks": None,
             "needed_ranks": None,
             "storage_ratio": None,
             "tolerance_in_units": None,
@@ -178,9 +179,11 @@ class Track:
         compressed = self.backend != "dense" and hasattr(snapshot, "rank")
         if self.backend == "auto":
             figures["last_backend"] = "tt" if compressed else "dense"
+            figures["ranks"] = [None] * snapshot.grid.tile_count
         if compressed:
             figures["max_rank"] = max(self.tally.peak_rank, int(snapshot.rank))
             figures["last_rank"] = int(snapshot.rank)
+            figures["ranks"] = getattr(snapshot, "ranks", [int(snapshot.rank)])
             figures["needed_ranks"] = [int(modes) for modes in snapshot.needed]
             figures["storage_ratio"] = model.dense_values / int(snapshot.stored_values)
         if hasattr(snapshot, "error_estimate"):

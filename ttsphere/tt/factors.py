@@ -14,7 +14,10 @@ from ttsphere.tt.train import TensorTrain
 
 
 class Factors(NamedTuple):
-    """Field f is bases[0].T @ core[f] @ bases[1]. Modes come in order of falling weight."""
+    """Field f is bases[0].T @ core[f] @ bases[1]. Modes come in order of falling weight.
+
+    In a batch, a train of lower rank than the others is padded with modes of zeros.
+    """
 
     bases: Any  # (..., 2, rank, size)
     core: Any  # (..., field, rank, rank)
@@ -24,6 +27,23 @@ class Factors(NamedTuple):
 def smooth_modes(rank: int, size: int) -> np.ndarray:
     """The first discrete Legendre polynomials, as orthonormal rows."""
     return qr(np.polynomial.legendre.legvander(np.linspace(-1, 1, size), rank - 1))[0].T
+
+
+def ranks_of(bases: Any) -> Any:
+    """Of each train in a batch, without its padding. NumPy or JAX."""
+    return (bases[..., 0, :, :] != 0).any(axis=-1).sum(axis=-1)
+
+
+def unpadded(factors: Factors) -> Factors:
+    """A view of one train's own modes."""
+    rank = int(ranks_of(factors.bases))
+    return Factors(factors.bases[:, :rank], factors.core[:, :rank, :rank])
+
+
+def padded(factors: Factors, rank: int) -> Factors:
+    more = (0, rank - factors.core.shape[-1])
+    bases = np.pad(factors.bases, [(0, 0), more, (0, 0)])
+    return Factors(bases, np.pad(factors.core, [(0, 0), more, more]))
 
 
 def to_train(factors: Factors) -> TensorTrain:

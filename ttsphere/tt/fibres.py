@@ -3,6 +3,7 @@
 It costs O(size * rank^2), has fixed shapes and is batched over a leading axis. Throughout, `picks`
 is (batch, 2, count), with the chosen indices of each axis in order, and `fibres` is
 (batch, 2, field, count, size): fibres[:, d] run along axis d, at the picks of the other axis.
+A train that needs fewer picks than others in its batch ends them with `size`, which has no weight.
 """
 
 from typing import Any
@@ -14,12 +15,10 @@ from ttsphere.tt.factors import Factors
 from ttsphere.tt.linalg import Linalg
 
 
-def choose(
-    linalg: Linalg, bases: jax.Array, count: int, pins: jax.Array | None = None
-) -> jax.Array:
+def choose(linalg: Linalg, bases: jax.Array, count: int, given: Any = None) -> jax.Array:
     """Rectangular maxvol: the first and last index, then always the one of highest leverage.
 
-    `pins`, shaped like the result but shorter, come before those. A negative one is no pin.
+    `given` has picks, after the first two, that are settled already. A negative one is not.
     """
     batch, _, rank, size = bases.shape
     if count == size:
@@ -31,7 +30,7 @@ def choose(
         picks, leverage, inverse = carry
         best = jnp.argmax(leverage, axis=-1).astype(jnp.int32)
         index = jnp.where(picks[..., number] < 0, best, picks[..., number])
-        row = jnp.take_along_axis(bases, index[..., None, None], axis=-1).mT
+        row = jnp.take_along_axis(bases, index[..., None, None], axis=-1, mode="clip").mT
         image = jnp.sum(inverse * row, axis=-1)[..., None, :]
         image = image * jax.lax.rsqrt(1 + jnp.sum(image * row, axis=-1, keepdims=True))
         leverage = leverage - linalg.matmul(image, bases)[..., 0, :] ** 2
@@ -39,9 +38,8 @@ def choose(
         return picks.at[..., number].set(index), leverage, inverse - image.mT * image
 
     inverse = jnp.broadcast_to(jnp.eye(rank, dtype=bases.dtype) / ridge, (batch, 2, rank, rank))
-    given = jnp.full((batch, 2, count), -1, jnp.int32).at[..., :2].set(jnp.int32([0, size - 1]))
-    if pins is not None:
-        given = given.at[..., 2 : 2 + pins.shape[-1]].set(pins)
+    given = jnp.full((batch, 2, count), -1, jnp.int32) if given is None else given
+    given = given.at[..., :2].set(jnp.int32([0, size - 1]))
     start = given, jnp.sum(bases**2, axis=-2) / ridge, inverse
     return jnp.sort(jax.lax.fori_loop(0, count, pick, start)[0], axis=-1)
 
@@ -75,7 +73,7 @@ def nearest_counts(picks: Any, size: int) -> Any:
     """How many of `size` indices are nearest to each pick, a tie counting half. NumPy or JAX."""
     mirrored = [-1 - picks[..., :1], picks, 2 * size - 1 - picks[..., -1:]]
     padded = picks.__array_namespace__().concat(mirrored, axis=-1)
-    return (padded[..., 2:] - padded[..., :-2]) / 2
+    return (padded[..., 2:] - padded[..., :-2]) / 2 * (picks < size)
 
 
 def line_weights(picks: jax.Array, bases: jax.Array, unused: int) -> jax.Array:
@@ -93,7 +91,9 @@ def interpolators(linalg: Linalg, bases: jax.Array, picks: jax.Array, unused: in
     """
     rows = jnp.take_along_axis(bases, picks[:, :, None], axis=-1, mode="clip")
     weighted = rows * line_weights(picks, bases, unused)[:, :, None]
-    return linalg.solve_positive(linalg.matmul(weighted, rows, transpose_b=True), weighted)
+    gram = linalg.matmul(weighted, rows, transpose_b=True)
+    padding = jnp.eye(gram.shape[-1], dtype=gram.dtype) * (gram == 0)
+    return linalg.solve_positive(gram + padding, weighted)
 
 
 @jax.named_scope("fit")

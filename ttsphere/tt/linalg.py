@@ -1,5 +1,6 @@
 """The batched linear algebra under `fibres`, in plain JAX. Leading axes are the batch."""
 
+from dataclasses import dataclass
 from typing import Protocol
 
 import jax
@@ -19,7 +20,10 @@ class Linalg(Protocol):
         """inverse(matrix) @ right, for a symmetric positive definite matrix."""
 
 
+@dataclass(frozen=True)
 class JaxLinalg:
+    padded: bool = False  # whether matrices may end in rows of zeros, which then stay zero
+
     def matmul(
         self, a: jax.Array, b: jax.Array, *, transpose_b: bool = False, add: jax.Array | None = None
     ) -> jax.Array:
@@ -27,7 +31,8 @@ class JaxLinalg:
         return product if add is None else product + add
 
     def orthonormalise(self, vectors: jax.Array) -> jax.Array:
-        return jax.lax.platform_dependent(vectors, cpu=by_reflections, default=by_cholesky)
+        rows = jax.lax.platform_dependent(vectors, cpu=by_reflections, default=by_cholesky)
+        return rows * (vectors != 0).any(axis=-1, keepdims=True) if self.padded else rows
 
     def solve_positive(self, matrix: jax.Array, right: jax.Array) -> jax.Array:
         return jax.scipy.linalg.cho_solve((jnp.linalg.cholesky(matrix), True), right)
@@ -49,6 +54,6 @@ def by_cholesky(vectors: jax.Array) -> jax.Array:
     identity = jnp.eye(rank, dtype=vectors.dtype)
     for shift in (20 * rank * rounding, 20 * rank * rounding, 0.0):
         gram = jnp.matmul(vectors, vectors.mT, precision="highest")
-        lower = jnp.linalg.cholesky(gram * (1 + shift * identity))
+        lower = jnp.linalg.cholesky(gram * (1 + shift * identity) + identity * (gram == 0))
         vectors = jax.lax.linalg.triangular_solve(lower, vectors, left_side=True, lower=True)
     return vectors

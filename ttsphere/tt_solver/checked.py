@@ -15,6 +15,7 @@ from ttsphere.parallel.mesh import AXIS
 from ttsphere.scheme.health import is_faulty
 from ttsphere.scheme.layout import Layout
 from ttsphere.tt import fibres
+from ttsphere.tt.factors import ranks_of
 from ttsphere.tt_solver import probes, watch
 from ttsphere.tt_solver.allowance import Extent, Rule, allowance, cell_tails, modes_needed
 from ttsphere.tt_solver.lines import linalg_for
@@ -45,10 +46,10 @@ class Orders(NamedTuple):
 
     rule: Rule
     stop: Value
-    shrink_below: Value
-    grow_above: Value
     bites_above: Value  # the need at which a rank that cannot grow has too few spare modes
     last_try: Value  # the step that is kept whatever it misses, or NEVER
+    shrink_below: Value  # (tile,), as the next is
+    grow_above: Value
 
 
 class Evidence(NamedTuple):
@@ -64,7 +65,7 @@ class Evidence(NamedTuple):
 class Outcome(NamedTuple):
     state: TTState
     evidence: Evidence
-    needed: Value  # by the last step tried
+    may_shrink: Value  # whether some tile could, after the last step tried
     most_needed: Value
     is_undone: Value
     faulty: Value
@@ -101,7 +102,9 @@ def _judged(
     found = probes.findings(misses, allowed.cell, after.bases)
     needed = modes_needed(after.factors, rule, allowed)
 
-    limit = jnp.fmax(UNDO_ABOVE, UNEXPLAINED * cell_tails(after.factors, allowed)[:, -1])
+    last = ranks_of(state.bases)[:, None] - 1
+    weakest = jnp.take_along_axis(cell_tails(after.factors, allowed), last, axis=1)[:, 0]
+    limit = jnp.fmax(UNDO_ABOVE, UNEXPLAINED * weakest)
     has_missed, worst, new = found.worst > limit, found.worst, None
     if sighting and is_sampled:
         lacking = sighting.new.max(axis=(2, 3))
@@ -113,11 +116,14 @@ def _judged(
     is_stale = abs(jnp.log(allowed.weight / before.weight)).max() > jnp.log(STALE)
 
     local = [needed.max(), has_missed.any() | is_stale, jnp.isnan(after.core).any()]
-    most, amiss, broken = jax.lax.pmax(jnp.array(local, dtype=jnp.int64), AXIS)
+    local += [jnp.any(needed > orders.grow_above), jnp.any(needed < orders.shrink_below)]
+    most, amiss, broken, must_grow, may_shrink = jax.lax.pmax(
+        jnp.array(local, dtype=jnp.int64), AXIS
+    )
     first_doubt, given_up = state.doubt[:, :3], state.doubt[:, 3:]
     given_up = jnp.where(state.step == orders.last_try, state.step, given_up)
     is_resting = (given_up[0, 0] != NEVER) & (state.step <= given_up[0, 0] + RESPITE)
-    is_undone = (most > orders.grow_above) | ((amiss > 0) & ~is_resting)
+    is_undone = (must_grow > 0) | ((amiss > 0) & ~is_resting)
 
     is_first = ((worst > DOUBT_ABOVE) | (needed > orders.bites_above)) & (
         first_doubt[:, 0] == NEVER
@@ -131,7 +137,7 @@ def _judged(
     return Outcome(
         jax.tree.map(partial(jnp.where, is_undone), state, after),
         Evidence(needed.astype(jnp.int32), has_missed, after.extent, found.shapes, new),
-        most,
+        may_shrink > 0,
         jnp.where(is_undone, outcome.most_needed, jnp.maximum(most, outcome.most_needed)),
         is_undone,
         (broken > 0) & ~is_undone,
@@ -156,14 +162,14 @@ def run(
 
     def unfinished(outcome: Outcome) -> jax.Array:
         now = outcome.state.step
-        shrink = (now % SHRINK_EVERY == 0) & (outcome.needed < orders.shrink_below)
+        shrink = (now % SHRINK_EVERY == 0) & outcome.may_shrink
         return (now < orders.stop) & ~outcome.is_undone & ~shrink & ~outcome.faulty
 
     evidence, no = no_evidence(layout, is_sampled, state), jnp.bool_(False)
-    first = Outcome(state, evidence, orders.shrink_below, jnp.int64(0), no, no)
+    first = Outcome(state, evidence, no, jnp.int64(0), no, no)
     judged = partial(_judged, layout, tables, partial(step, layout, tables), is_sampled, orders)
     outcome = jax.lax.while_loop(unfinished, judged, first)
-    linalg, picks = linalg_for(layout), jnp.maximum(outcome.state.picks, 0)
+    linalg, picks = linalg_for(layout), outcome.state.picks.clip(0, state.bases.shape[-1] - 1)
     groups = [outcome.state.factors, *(train.factors for train in tables.fixed)]
     samples = [fibres.sample(linalg, group, picks) for group in groups]
     fields = [values[:, :, f] for values in samples for f in range(values.shape[2])]

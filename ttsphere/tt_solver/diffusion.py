@@ -86,7 +86,11 @@ def _round(
 
 def step(layout: Layout, tables: Any, _: jax.Array, state: TTState) -> tuple[TTState, jax.Array]:
     """The next state, and the rms that its last rounding lost: (tile, variable)."""
-    linalg, (heating,), (rank, size) = linalg_for(layout), tables.fixed, state.bases.shape[-2:]
+    linalg, (heating,), (rank, size) = (
+        linalg_for(layout, padded=False),
+        tables.fixed,
+        state.bases.shape[-2:],
+    )
     start, source = _pair(linalg, state.factors), _pair(linalg, heating.factors)
 
     def staged(current: tuple, base: tuple, stage: Stage) -> tuple:

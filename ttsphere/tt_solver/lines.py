@@ -29,8 +29,8 @@ class Fixed(NamedTuple):
     halo: jax.Array
 
 
-def linalg_for(layout: Layout) -> Linalg:
-    return NativeLinalg(layout.threads) if layout.threads else JaxLinalg()
+def linalg_for(layout: Layout, padded: bool = True) -> Linalg:
+    return NativeLinalg(layout.threads, padded) if layout.threads else JaxLinalg(padded)
 
 
 @jax.named_scope("halo")
@@ -85,6 +85,7 @@ def _plain_stage(
         pair = None if mends is None else (beside[1], ends[1])
         return advance_patch(stencil, *arguments, pair)[:, 0]
 
+    picks = jnp.minimum(picks, size - 1)
     every_fibre = jax.vmap(one_fibre, in_axes=(0, 0, 1, None), out_axes=1)
     tiles = jax.tree.map(lambda one: one[:, ::-1], sides), sides, metric[:, ::-1], metric
     return jax.vmap(jax.vmap(every_fibre))(expanded, picks[:, ::-1], start, tiles)

@@ -9,7 +9,7 @@ import numpy as np
 
 from ttsphere.equations import forced
 from ttsphere.scheme.problem import Discretisation
-from ttsphere.tt.factors import Factors
+from ttsphere.tt.factors import Factors, ranks_of
 from ttsphere.tt_solver import watch
 from ttsphere.tt_solver.checked import Evidence
 from ttsphere.tt_solver.features import new_modes
@@ -86,23 +86,24 @@ class Mending:
                 added = forcing.on_lines(groups, step, tile, axis, lines)
                 self._add(tile, axis, added / cell[:, None, None])
 
-    def learn(self, evidence: Evidence, rank: int) -> tuple[int, np.ndarray]:
-        """The rank for the next try, and how many modes of each tile may give way to new ones."""
-        policy, ranks = self._policy, self._policy.capacities(self._space)
-        wanted, held = evidence.needed.copy(), self.state.core.shape[-1]
-        kept = np.minimum(evidence.needed, held)
-        for tile in map(int, np.flatnonzero(evidence.has_missed)):
+    def learn(self, evidence: Evidence, ranks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each tile's rank for the next try, and how many of its modes may give way to new ones."""
+        policy, ladder = self._policy, self._policy.capacities(self._space)
+        wanted, missed = evidence.needed.copy(), evidence.has_missed
+        kept = np.minimum(evidence.needed, ranks_of(self.state.bases))
+        for tile in map(int, np.flatnonzero(missed)):
             for axis in (0, 1):
                 self._add(tile, axis, evidence.shapes[tile, axis])
                 basis = self.state.bases[tile, axis, : kept[tile]]
                 new = len(new_modes(basis, self.shapes[tile][axis]))
                 wanted[tile] = max(wanted[tile], kept[tile] + new)
-        following = rank
-        if wanted.max() > policy.limits(rank, self._space)[1]:
-            following = policy.capacity_for(int(wanted.max()), self._space)
-        if evidence.has_missed.any() or following == rank:
+        grows = wanted > policy.limits_by_tile(ranks, self._space)[1]
+        following = np.where(grows, policy.ranks_for(wanted, self._space), ranks)
+        if missed.any() or not grows.any():
             self._tries += 1
-            self._tries_at_cap += rank == ranks[-1]
+            self._tries_at_cap += bool(np.all(ranks[missed] == ladder[-1]) and missed.any())
             if self._tries >= PATIENCE:
-                following = max(following, min((r for r in ranks if r > rank), default=rank))
-        return following, np.maximum(following - kept, min(spare_modes(following), following - 1))
+                higher = np.take(ladder, np.searchsorted(ladder, ranks, "right"), mode="clip")
+                following = np.maximum(following, higher * missed)
+        spare = [min(spare_modes(rank), rank - 1) for rank in following]
+        return following, np.maximum(following - kept, spare)

@@ -2,6 +2,9 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
 
 # The ranks that an adaptive run moves between. Each is compiled once.
 CAPACITIES = (
@@ -48,9 +51,11 @@ def fibre_count(rank: int, size: int, oversampling: float = OVERSAMPLING) -> int
     return min(max(round(oversampling * rank), rank + 2), size)
 
 
-def room_for_pins(rank: int, count: int) -> int:
-    """How many of `count` lines may be given to the bed or wind. The state keeps 1.5 a mode."""
-    return max(count - max(3 * rank // 2, rank + 2), 0)
+def room_for_pins(rank: Any, count: Any) -> Any:
+    """How many of `count` lines the bed or wind may have. The state keeps 1.5 a mode, and 2 more
+    than its rank. It is negative if there is none. For numbers or arrays.
+    """
+    return count - rank - 2 - (rank > 4) * (rank // 2 - 2)
 
 
 def line_count(rank: int, size: int, pins: int, oversampling: float = OVERSAMPLING) -> int:
@@ -58,7 +63,7 @@ def line_count(rank: int, size: int, pins: int, oversampling: float = OVERSAMPLI
     so that any line sees it and the rank soon grows.
     """
     count = fibre_count(rank, size, oversampling)
-    more = max(min(pins, 2 * rank + 16) - room_for_pins(rank, count), 0)
+    more = max(min(pins, 2 * rank + 16) - max(room_for_pins(rank, count), 0), 0)
     return min(count + more, size) if pins else count
 
 
@@ -97,3 +102,10 @@ class RankPolicy:
         ranks = self.capacities(size)
         smaller = [r - spare_modes(r) - HEADROOM + 1 for r in ranks if r < rank]
         return max(smaller, default=0), rank - spare_modes(rank) if rank < ranks[-1] else rank
+
+    def ranks_for(self, needs: np.ndarray, size: int) -> np.ndarray:
+        return np.array([self.capacity_for(int(needed), size) for needed in needs])
+
+    def limits_by_tile(self, ranks: np.ndarray, size: int) -> np.ndarray:
+        """`limits`, shaped (2, tile)."""
+        return np.array([self.limits(int(rank), size) for rank in ranks], np.int64).T

@@ -1,11 +1,12 @@
 """Changing a state's modes on the host: to another rank, and to hold what a step has missed."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from ttsphere.sphere.grid import spread
-from ttsphere.tt.factors import Factors
+from ttsphere.tt.factors import Factors, unpadded
 from ttsphere.tt_solver.features import new_modes
 from ttsphere.tt_solver.snapshot import tile_trains
 from ttsphere.tt_solver.start import stacked
@@ -26,11 +27,11 @@ def extent_of(factors: Factors) -> np.ndarray:
     return extent_between(values.min(axis=(0, 2, 3)), values.max(axis=(0, 2, 3)))
 
 
-def at_rank(factors: Factors, rank: int, weights: np.ndarray, negligible: float = 0.0) -> Factors:
+def at_rank(factors: Factors, ranks: Any, weights: np.ndarray, negligible: float = 0.0) -> Factors:
     """Rounded, or filled up with smooth modes. The variables contend with these weights."""
     weights = weights[:, None, None]
     trains = tile_trains(Factors(factors.bases, factors.core * weights))
-    bases, core = stacked(trains, rank, negligible)
+    bases, core = stacked(trains, ranks, negligible)
     return Factors(bases, core / weights)
 
 
@@ -48,7 +49,8 @@ def enriched(factors: Factors, shapes: Sequence[Sequence[np.ndarray]], room: np.
     """
     bases, core = (array.copy() for array in factors)
     for tile, axis in np.ndindex(len(bases), 2):
-        basis, facing = bases[tile, axis], core[tile].swapaxes(1, 1 + axis)
+        own = unpadded(Factors(bases[tile], core[tile]))
+        basis, facing = own.bases[axis], own.core.swapaxes(1, 1 + axis)
         needed, spare = np.split(basis, [len(basis) - room[tile]])
         new = new_modes(needed, shapes[tile][axis])[: len(spare)]
         if len(new):

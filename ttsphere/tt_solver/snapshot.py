@@ -12,7 +12,7 @@ from ttsphere.equations.shallow_water import ShallowWater
 from ttsphere.scheme.tiled import sample_face
 from ttsphere.sphere.grid import Grid
 from ttsphere.tt import TensorTrain
-from ttsphere.tt.factors import Factors, to_train
+from ttsphere.tt.factors import Factors, ranks_of, to_train, unpadded
 from ttsphere.tt_solver.allowance import FLOW, Allowance, Extent, Rule, allowance, modes_needed
 from ttsphere.tt_solver.features import lines_through
 
@@ -34,7 +34,7 @@ def tile_sums(factors: Factors, areas: np.ndarray) -> np.ndarray:
 
 
 def tile_trains(factors: Factors) -> list[TensorTrain]:
-    return [to_train(Factors(*tile)) for tile in zip(*factors, strict=True)]
+    return [to_train(unpadded(Factors(*tile))) for tile in zip(*factors, strict=True)]
 
 
 @dataclass(frozen=True)
@@ -50,8 +50,12 @@ class TTSnapshot:
 
     @property
     def rank(self) -> int:
-        """Modes stored, in every tile."""
+        """The most modes that any tile stores."""
         return self.groups[0].core.shape[-1]
+
+    @property
+    def ranks(self) -> list[int]:
+        return ranks_of(self.groups[0].bases).tolist()
 
     @property
     def needed(self) -> np.ndarray:
@@ -78,7 +82,8 @@ class TTSnapshot:
 
     @property
     def stored_values(self) -> int:
-        return self.groups[0].bases.size + self.groups[0].core.size
+        size, variables = self.grid.tile_size, self.equation.variables
+        return sum(rank * (2 * size + variables * rank) for rank in self.ranks)
 
     @cached_property
     def totals(self) -> np.ndarray:

@@ -21,7 +21,7 @@ from ttsphere.scheme.stepping import ShardedSolver
 from ttsphere.sphere.grid import Grid
 from ttsphere.tt import TensorTrain, fibres
 from ttsphere.tt.factorise import single_threaded
-from ttsphere.tt.factors import Factors
+from ttsphere.tt.factors import Factors, ranks_of
 from ttsphere.tt_solver import checked, diffusion, filled, notes, reshaping, start
 from ttsphere.tt_solver import step as stepping
 from ttsphere.tt_solver.allowance import (
@@ -148,10 +148,10 @@ class TTSolver(ShardedSolver[TTState]):
         is_wind = self.policy.is_default and isinstance(equation, Advection)
         aim = allowed * (WIND_MARGIN if is_wind else 1)
         trains, _ = self._fitted(subject, slice(equation.variables, None), aim, 10 * allowed, limit)
-        rank = max(max(train.ranks) for train in trains)
-        if rank >= self.size:
+        ranks = np.minimum([max(train.ranks) for train in trains], self.size)
+        if ranks.max() >= self.size:
             self._note(f"{subject} is not compressible: its rank fills the tile")
-        return [start.stacked(trains, min(rank, self.size))]
+        return [start.stacked(trains, ranks)]
 
     @cached_property
     def _pins(self) -> np.ndarray:
@@ -252,12 +252,11 @@ class TTSolver(ShardedSolver[TTState]):
         extent = reshaping.extent_of(factors)
         allowed = self.allowed(extent)
         factors = reshaping.at_rank(factors, rank, allowed.weight)
-        needed = int(modes_needed(factors, self.rule, allowed).max())
-        self._report_need(needed, rank := self.policy.capacity_for(needed, self._space))
+        needed = modes_needed(factors, self.rule, allowed)
+        self._report_need(int(needed.max()))
         state = self._fresh(factors, step, extent, missed)
-        return self.restore(
-            self._holding(state, self.at_rank(state, rank), keep_mass=False)._asdict()
-        )
+        factors = self.at_rank(state, self.policy.ranks_for(needed, self._space))
+        return self.restore(self._holding(state, factors, keep_mass=False)._asdict())
 
     def _fresh(self, factors: Factors, step: Any, extent: np.ndarray, missed: Any) -> TTState:
         tiles, variables = factors.core.shape[:2]
@@ -266,16 +265,22 @@ class TTSolver(ShardedSolver[TTState]):
         extents, doubt = np.tile(extent, (tiles, 1, 1)), np.full((tiles, 4), NEVER, np.int64)
         return TTState(*factors, None, None, np.int64(step), extents, error, doubt)
 
-    def at_rank(self, state: TTState, rank: int) -> Factors:
+    def at_rank(self, state: TTState, ranks: np.ndarray) -> Factors:
         """Of a state on the host."""
-        negligible = 1e-3 * float(self.rule.ballast) * (rank < self.size)
-        return reshaping.at_rank(
-            state.factors, rank, self.allowed(state.extent[0]).weight, negligible
-        )
+        if isinstance(self.problem.equation, Diffusion):  # its rounding has one rank for all tiles
+            ranks = np.full_like(ranks, ranks.max())
+        negligible = 1e-3 * float(self.rule.ballast) * (ranks.max() < self.size)
+        weights = self.allowed(state.extent[0]).weight
+        return reshaping.at_rank(state.factors, ranks, weights, negligible)
 
-    def _unchosen(self, rank: int) -> np.ndarray:
-        count = line_count(rank, self.size, self._pins.shape[-1], self.policy.oversampling)
-        return np.full((self.discretisation.grid.tile_count, 2, count), UNCHOSEN, np.int32)
+    def _unchosen(self, bases: np.ndarray) -> np.ndarray:
+        """Picks that ask for as many lines as each tile's rank and pins need."""
+        count = partial(line_count, size=self.size, oversampling=self.policy.oversampling)
+        pins = np.sum(self._pins >= 0, axis=-1).max(axis=-1)
+        own = [count(int(r), pins=int(p)) for r, p in zip(ranks_of(bases), pins, strict=True)]
+        lines = np.arange(count(bases.shape[2], pins=self._pins.shape[-1]))
+        picks = np.where(lines < np.array(own)[:, None], UNCHOSEN, self.size)
+        return np.repeat(picks[:, None], 2, axis=1).astype(np.int32)
 
     def _holding(self, state: TTState, factors: Factors, keep_mass: bool = True) -> TTState:
         """A state on the host, with other factors for nearly the same fields."""
@@ -287,7 +292,7 @@ class TTSolver(ShardedSolver[TTState]):
         else:
             mass = tile_sums(factors, self._areas)[kept].T
         error[:, 0] = np.hypot(error[:, 0], reshaping.rms_lost(state.factors, factors))
-        picks = self._unchosen(core.shape[-1])
+        picks = self._unchosen(bases)
         return state._replace(bases=bases, core=core, picks=picks, mass=mass, error=error)
 
     def restore(self, arrays: Mapping[str, np.ndarray | jax.Array]) -> TTState:
@@ -296,7 +301,7 @@ class TTSolver(ShardedSolver[TTState]):
             factors = Factors(np.asarray(arrays["bases"]), np.asarray(arrays["core"]))
             fresh = self._fresh(factors, arrays["step"], reshaping.extent_of(factors), np.nan)
             arrays = fresh._asdict() | dict(arrays)
-        if arrays["picks"].shape != (unchosen := self._unchosen(rank)).shape:
+        if arrays["picks"].shape != (unchosen := self._unchosen(np.asarray(arrays["bases"]))).shape:
             arrays = {**arrays, "picks": unchosen}
         with jax.enable_x64(True):
             state = self.layout.place(TTState._make(arrays[name] for name in TTState._fields))
@@ -308,6 +313,10 @@ class TTSolver(ShardedSolver[TTState]):
             )
         return state
 
+    def ranks(self, state: TTState) -> np.ndarray:
+        """The modes that each tile stores."""
+        return ranks_of(gather(state.bases))
+
     def forms_tiles(self, state: TTState) -> bool:
         never = self._space < self.size or isinstance(self.problem.equation, Diffusion)
         return not never and state.core.shape[-1] >= whole_from(self.size)
@@ -318,11 +327,13 @@ class TTSolver(ShardedSolver[TTState]):
         parts = self._areas, self.rule, extent, own.error, int(own.step)
         return TTSnapshot(self.problem.equation, grid, [own.factors, *self._fixed], *parts)
 
-    def _bites_above(self, rank: int) -> int:
-        return rank - spare_modes(rank) if rank == self._capacities[-1] < self._space else self.size
+    @property
+    def _bites_above(self) -> int:
+        top = self._capacities[-1]
+        return top - spare_modes(top) if top < self._space else self.size
 
-    def _report_need(self, needed: int, rank: int) -> None:
-        if needed > self._bites_above(rank):
+    def _report_need(self, needed: int) -> None:
+        if needed > self._bites_above:
             self._note(notes.rank_bites(self.policy))
 
     def step_for(self, state: TTState) -> Callable:
@@ -331,7 +342,7 @@ class TTSolver(ShardedSolver[TTState]):
             return diffusion.step
         return filled.step if self.forms_tiles(state) else stepping.probed_step
 
-    def _run(self, state: TTState, stop: int, last_try: int) -> checked.Outcome:
+    def _run(self, state: TTState, ranks: np.ndarray, stop: int, last_try: int) -> checked.Outcome:
         rank, step = state.core.shape[-1], self.step_for(state)
         is_sampled = step is stepping.probed_step
         if self.forms_tiles(state):
@@ -339,12 +350,9 @@ class TTSolver(ShardedSolver[TTState]):
                 "the rank has filled the tile: steps form whole tiles while it is "
                 f"{whole_from(self.size)} or more"
             )
-        limits = stop, *self.policy.limits(rank, self._space), self._bites_above(rank), last_try
-        arguments = (
-            self.fed or self.tables,
-            state,
-            checked.Orders(self.rule, *map(np.int64, limits)),
-        )
+        numbers = map(np.int64, (stop, self._bites_above, last_try))
+        limits = self.layout.place(list(self.policy.limits_by_tile(ranks, self._space)))
+        arguments = self.fed or self.tables, state, checked.Orders(self.rule, *numbers, *limits)
         # One array stands for all the evidence, which is split by tile.
         results = checked.Outcome(state, np.empty(1), 0, 0, 0, 0)  # type: ignore[arg-type]
         name = (rank, *(one.core.shape for one in self.fed.read)) if self.fed else rank
@@ -356,35 +364,34 @@ class TTSolver(ShardedSolver[TTState]):
     def _attempt(self, state: TTState, steps: int) -> tuple[TTState, bool]:
         stop, mending = int(state.step) + steps, None
         while int(state.step) < stop:
-            rank, began = state.core.shape[-1], int(state.step)
-            outcome = self._run(state, stop, began if mending and mending.is_spent else NEVER)
-            state, needed = outcome.state, int(outcome.needed)
+            ranks, began = self.ranks(state), int(state.step)
+            last_try = began if mending and mending.is_spent else NEVER
+            outcome = self._run(state, ranks, stop, last_try)
+            state = outcome.state
             if int(outcome.faulty):
                 return state, True
-            self._report_need(int(outcome.most_needed), rank)
+            self._report_need(int(outcome.most_needed))
             if int(state.step) > began:
                 mending = None
             if int(outcome.is_undone):
                 mending = mending or Mending(_on_host(state), self.policy, self._space)
-                state = self._mended(mending, _on_host(outcome.evidence), rank)
-            elif (
-                needed < self.policy.limits(rank, self._space)[0]
-                and int(state.step) % SHRINK_EVERY == 0
-            ):
-                own = _on_host(state)
-                smaller = self.at_rank(own, self.policy.capacity_for(needed, self._space))
-                state = self.restore(self._holding(own, smaller)._asdict())
+                state = self._mended(mending, _on_host(outcome.evidence), ranks)
+            elif int(outcome.may_shrink) and int(state.step) % SHRINK_EVERY == 0:
+                own, needed = _on_host((state, outcome.evidence.needed))
+                smaller = np.minimum(self.policy.ranks_for(needed, self._space), ranks)
+                state = self.restore(self._holding(own, self.at_rank(own, smaller))._asdict())
         self._report_misses(state)
         return state, False
 
-    def _mended(self, mending: Mending, evidence: checked.Evidence, rank: int) -> TTState:
+    def _mended(self, mending: Mending, evidence: checked.Evidence, ranks: np.ndarray) -> TTState:
         """The state from which to take an undone step again."""
         state = mending.state._replace(extent=evidence.extent)
         if evidence.forcing is not None:
             cell = self.allowed(state.extent[0]).cell
             read = _on_host(self.fed.read) if self.fed else self._fixed
             mending.learn_forcing(evidence, self._forcing, [state.factors, *read], cell)
-        rank, room = mending.learn(evidence, rank)
+        ranks, room = mending.learn(evidence, ranks)
+        rank = int(ranks.max())
         if (
             memory_needed(self.problem.equation, self.discretisation.grid, rank)
             > psutil.virtual_memory().total
@@ -393,7 +400,7 @@ class TTSolver(ShardedSolver[TTState]):
                 f"step {int(state.step) + 1}: the tolerance needs rank {rank}, which does not fit "
                 "in memory; set --max-rank or loosen --tol"
             )
-        factors = reshaping.enriched(self.at_rank(state, rank), mending.shapes, room)
+        factors = reshaping.enriched(self.at_rank(state, ranks), mending.shapes, room)
         return self.restore(self._holding(state, factors)._asdict())
 
     @cached_property

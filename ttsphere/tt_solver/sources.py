@@ -24,7 +24,9 @@ def supply_rates(
 ) -> jax.Array:
     """The tendency's part in each conserved variable's rate, shaped as fibres are."""
     values = jnp.concatenate([fibres.sample(linalg, train, picks) for train in trains], axis=2)
-    across = jnp.take_along_axis(metric, picks[:, :, None], axis=-1)[:, ::-1, :, :, None]
+    across = jnp.take_along_axis(metric, picks[:, :, None], axis=-1, mode="clip")[
+        :, ::-1, :, :, None
+    ]
     along = metric[:, :, :, None, : values.shape[-1]]
     axes = (unpack(list(jnp.moveaxis(axis, 2, 0))) for axis in (across, along))
     position, _ = cell_geometry(*axes)
@@ -46,7 +48,9 @@ def integrated(
 
     It is exact on the span of the bases. On the rest, a pick counts for the cells nearest to it.
     """
-    at_picks = [jnp.take_along_axis(one, picks[:, :, None], axis=-1) for one in (areas, bases)]
+    at_picks = [
+        jnp.take_along_axis(one, picks[:, :, None], axis=-1, mode="clip") for one in (areas, bases)
+    ]
     nearest = at_picks[0] * fibres.line_weights(picks, bases, unused)[:, :, None]
     missed = linalg.matmul(areas, bases, transpose_b=True)
     missed -= linalg.matmul(nearest, at_picks[1], transpose_b=True)
@@ -56,6 +60,6 @@ def integrated(
     # Columns + rows - crossings, as in the fit of the state.
     whole = linalg.matmul(weights[:, ::-1].mT, areas)
     crossed = linalg.matmul(weights[:, ::-1].mT, weights)
-    crossings = jnp.take_along_axis(values, picks[:, :, None, None], axis=-1)
+    crossings = jnp.take_along_axis(values, picks[:, :, None, None], axis=-1, mode="clip")
     total = jnp.sum(values * whole[:, :, None], axis=(1, 3, 4))
     return total - 0.5 * jnp.sum(crossings * crossed[:, :, None], axis=(1, 3, 4))

@@ -6,7 +6,7 @@ surveyed before it, and its result is compared with them after it, both a band o
 
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from ttsphere.scheme.problem import SURVEY_SIZE, Problem
 from ttsphere.scheme.tiled import tile_fields
 from ttsphere.sphere.bands import row_bands
 from ttsphere.sphere.grid import Grid, spread
-from ttsphere.tt.factors import Factors, from_train
+from ttsphere.tt.factors import Factors, from_train, padded
 
 # Cross approximation may ask for this many values per cell of a tile's side.
 BUDGET_PER_CELL = 40_000
@@ -155,8 +155,10 @@ def _misses(
     return squares**0.5 / len(cells), [cell for _, cell in sorted(found, reverse=True)[:16]]
 
 
-def stacked(trains: Sequence[tt.TensorTrain], rank: int, negligible: float = 0.0) -> Factors:
-    each = [from_train(train, rank, negligible) for train in trains]
+def stacked(trains: Sequence[tt.TensorTrain], ranks: Any, negligible: float = 0.0) -> Factors:
+    """Each at its own rank, or all at one."""
+    pairs = zip(trains, np.broadcast_to(ranks, len(trains)).tolist(), strict=True)
+    each = [padded(from_train(*pair, negligible), np.max(ranks)) for pair in pairs]
     return Factors(np.stack([one.bases for one in each]), np.stack([one.core for one in each]))
 
 

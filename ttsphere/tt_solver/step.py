@@ -23,7 +23,7 @@ from ttsphere.scheme.stencil import Moment
 from ttsphere.scheme.step import FlowTables, take_step
 from ttsphere.sphere.grid import spread
 from ttsphere.tt import fibres
-from ttsphere.tt.factors import Factors, smooth_modes
+from ttsphere.tt.factors import Factors, ranks_of, smooth_modes
 from ttsphere.tt_solver.kernel import Windows
 from ttsphere.tt_solver.lines import Fixed, edge_strips, linalg_for, stage_on, windows, with_halo
 from ttsphere.tt_solver.policy import room_for_pins
@@ -41,9 +41,9 @@ STIR = 0.1
 
 
 class TTState(NamedTuple):
-    bases: Value  # (tile, axis, mode, cell)
+    bases: Value  # (tile, axis, mode, cell), padded to the highest rank of any tile
     core: Value  # (tile, variable, row mode, column mode), scaled
-    picks: Value  # (tile, axis, fibre): the rows and columns that are sampled
+    picks: Value  # (tile, axis, fibre): the rows and columns that are sampled, padded likewise
     mass: Value  # (tile, conserved variable): what the fluxes through its sides have left
     step: Value
     extent: Value  # (tile, 3, variable): an `allowance.Extent`, the same in every tile
@@ -100,10 +100,18 @@ def with_mass(layout: Layout, areas: Value, factors: Factors, mass: jax.Array) -
 @jax.named_scope("selection")
 def resample(layout: Layout, state: TTState, pins: jax.Array | None = None) -> TTState:
     """Choose the fibres afresh if it is time to."""
-    rank, count = state.core.shape[-1], state.picks.shape[-1]
-    pins = None if pins is None else pins[..., : room_for_pins(rank, count)]
+    count, size = state.picks.shape[-1], state.bases.shape[-1]
+    given = jnp.where(state.picks == size, state.picks, -1)
+    if pins is not None:
+        pins = pins[..., : count - 2]
+        room = room_for_pins(ranks_of(state.bases)[:, None], (state.picks < size).sum(axis=-1))
+        places, fits = (
+            np.s_[..., 2 : 2 + pins.shape[-1]],
+            np.arange(pins.shape[-1]) < room[..., None],
+        )
+        given = given.at[places].set(jnp.where(fits, pins, given[places]))
     due = (state.step % RESAMPLE_EVERY == 0) | (state.picks[0, 0, 0] == UNCHOSEN)
-    choose = partial(fibres.choose, linalg_for(layout), count=count, pins=pins)
+    choose = partial(fibres.choose, linalg_for(layout), count=count, given=given)
     bases = jax.lax.stop_gradient(state.bases)
     return state._replace(picks=jax.lax.cond(due, choose, lambda _: state.picks, bases))
 
@@ -132,6 +140,7 @@ class Sampled:
     tables: TTTables
     step: jax.Array
     picks: jax.Array
+    ranks: jax.Array
     fixed_windows: Sequence[Windows]
     weights: jax.Array | None = None  # of the variables, in a checked step
 
@@ -185,7 +194,9 @@ class Sampled:
             # Stirred, an empty mode tries the data in some direction, and takes up what is new.
             stir = np.random.default_rng(0).standard_normal(old.core.shape[1:])
             stir = self.tables.ballast * (stir / np.sqrt(stir[..., 0].size)).astype(lines.dtype)
-            old = old._replace(core=old.core * self.weights[:, None, None] + STIR * stir)
+            in_use = np.arange(old.core.shape[-1]) < self.ranks[:, None, None]
+            stir = STIR * stir * (in_use[..., None] & in_use[..., None, :])
+            old = old._replace(core=old.core * self.weights[:, None, None] + stir)
         arguments = lines, self.picks, ballast_for(self.tables.ballast, old.bases)
         options: dict = {"subspace": polynomials(self.layout), "weights": self.weights}
         new, inverses = fibres.refit(
@@ -223,7 +234,7 @@ def _step_on(
 ) -> tuple[TTState, Any]:
     linalg, equation = linalg_for(layout), layout.stencil.equation
     fixed_windows = [windows(linalg, train, lines, layout.stencil.halo) for train in tables.fixed]
-    form = Sampled(layout, tables, state.step, lines, fixed_windows, weights)
+    form = Sampled(layout, tables, state.step, lines, ranks_of(state.bases), fixed_windows, weights)
 
     def empty(fields: int) -> jax.Array:
         shape = *lines.shape[:2], fields, lines.shape[-1], state.bases.shape[-1]
@@ -257,4 +268,5 @@ def probed_step(
     probes = sweep(state.step, state.picks, state.bases.shape[-1])
     lines = jnp.concatenate([state.picks, probes], axis=-1)
     after, missed = _step_on(layout, tables, state, lines, weights)
-    return after, Misses(lines, missed)
+    is_line = lines[:, ::-1, None, :, None] < state.bases.shape[-1]
+    return after, Misses(lines, jnp.where(is_line, missed, 0))
