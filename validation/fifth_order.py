@@ -35,7 +35,7 @@ ACCURACY = [
     ("gaussian-hill", 64, 12),
 ]
 LONG_CASES, LONG_SIZES = ("williamson2", "williamson5", "williamson6", "galewsky"), (16, 33, 96)
-LONG_IN_TT = [("williamson2", 96), ("williamson5", 33)]
+LONG_IN_TT = [("williamson2", 48), ("williamson5", 33)]
 FRONTS = [
     {"order": 2},
     {"order": 2, "limiter": "positive"},

@@ -31,7 +31,7 @@ PRODUCTS = (
     "comparison.csv",
     *(f"{n}.{suffix}" for n in ("comparison", "convergence") for suffix in ("png", "pdf", "svg")),
     *(f"plots/*_{view}.*" for view in ("world", "globe", "cube", "plane", "singular_values")),
-    *(f"plots/{name}.*" for name in ("conserved", "ranks", "spectra", "zonal_means")),
+    *(f"plots/{name}.*" for name in ("close_up", "conserved", "ranks", "spectra", "zonal_means")),
     "spectra.nc",
     "zonal_means.nc",
     "fields.nc",

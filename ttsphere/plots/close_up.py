@@ -106,8 +106,8 @@ class CloseUp:
             for row, column in np.ndindex(count, count) if count <= MOST_LABELLED else ():
                 place = x + (column + 0.5) / count, y + (row + 0.5) / count
                 axes.text(*place, str(ranks[face, row, column]), ha="center", va="center")
-        face, row, column = cores.grid.locate(self._focus.centre(cores.seconds))
-        place = np.add(NET[int(face)], (np.array([column, row]) + 0.5) / cores.grid.n)
+        held_by, down, across = cores.grid.locate(self._focus.centre(cores.seconds))
+        place = np.add(NET[int(held_by)], (np.array([across, down]) + 0.5) / cores.grid.n)
         axes.plot(*place, "o", color=COLOURS["neutral"], label="the vortex")
         axes.legend(loc="upper right")
         axes.set(title=f"Each tile's rank, of {cores.grid.tile_size}", aspect="equal")
