@@ -60,7 +60,7 @@ class CloseUp:
             {"cmap": "viridis", "norm": Normalize(fields["depth"].min(), fields["depth"].max())},
             {"cmap": "RdBu_r", "norm": Normalize(-largest, largest)},
         ]
-        self._most_modes = 1.2 * max(max(train.ranks) for train in last.trains)
+        self._most_modes = 1.7 * max(max(train.ranks) for train in last.trains)
         labels = "depth (m)", "per cent of the vortex's depth"
         for axes, look, label in zip(self._axes, self._looks, labels, strict=False):
             figure.colorbar(axes.imshow([[0]], **look), ax=axes, label=label, shrink=0.85)
@@ -86,6 +86,7 @@ class CloseUp:
             axes.clear()
             axes.imshow(values, origin="lower", extent=(km[0], km[-1]) * 2, **look)
             axes.set(title=title, xlabel="km east of its centre", ylabel="km north")
+            axes.locator_params(nbins=5)
             for face in np.unique(heights.argmax(axis=0))[1:]:  # the cube's edges
                 inside = heights[face] - np.delete(heights, face, axis=0).max(axis=0)
                 axes.contour(km, km, inside, [0], colors=COLOURS["neutral"], linewidths=0.8)
