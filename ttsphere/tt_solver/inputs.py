@@ -20,6 +20,8 @@ RANKS = (4, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512)
 RANK_LIMIT = 256
 # The run says so if a slice misses its aim by this factor.
 POOR = 10
+# The aim for a field of zeros, which the rounding of its neighbours must not disturb.
+NOTHING = 1e-100
 
 # From a slice's greatest magnitude and range, to the rms that a tile of it may lose.
 Aim = Callable[[float, float], float]
@@ -48,7 +50,7 @@ class CompressedSeries:
             np.max([s.high for s in surveys], axis=0),
         )
         peak, limit = float(np.maximum(high, -low).max()), min(RANK_LIMIT, grid.tile_size)
-        rms = max(self._aim(peak, float(np.max(high - low))), 1e-14 * peak) or 1.0
+        rms = max(self._aim(peak, float(np.max(high - low))), 1e-13 * peak, NOTHING)
         tiles = [
             start.tile_train(problem, grid, tile, slice(None), rms, limit, seen)
             for tile, seen in enumerate(surveys)
