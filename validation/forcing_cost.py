@@ -44,7 +44,9 @@ def main(backend="dense", n=96, order=2):
         "steady wind": {"init": file, "tracer": "z"},
         "changing wind": {"winds": file, "tracer": "z"},
     }
-    solvers = {k: make_plan("run", ttsphere.load_config(common | v)).solver() for k, v in runs.items()}
+    solvers = {
+        k: make_plan("run", ttsphere.load_config(common | v)).solver() for k, v in runs.items()
+    }
     states = {name: solver.advance(solver.start(), 4) for name, solver in solvers.items()}
     times = {name: [] for name in runs}
     for _ in range(ROUNDS):  # in turn, so that a busy machine slows them alike

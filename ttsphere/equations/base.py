@@ -44,6 +44,7 @@ class Forcing:
     function: Callable[..., Any]  # a `forced.Tendency`
     changes: frozenset[str]  # the names of the fields that it gives rates for
     given: tuple[Given, ...] = ()
+    is_sudden: bool = True  # whether it may put a new feature anywhere at any step
 
 
 class Edge(NamedTuple):

@@ -51,6 +51,8 @@ def stamps(variable: Variable, axis: Axis) -> Stamps | None:
     calendar = _SAME.get(axis.calendar, axis.calendar) or "standard"
     unit, _, origin = axis.units.partition(" since ")
     if axis.dates:
+        if calendar == "proleptic_gregorian" and min(axis.dates) > "1583":
+            calendar = "standard"
         seconds = seconds_of(Date(axis.dates[0], calendar)) + np.round(3600 * axis.values)
         repeats |= axis.size == 12 and all(date < "0002" for date in axis.dates)
         if not repeats:

@@ -37,7 +37,7 @@ def build_model(
         from ttsphere.models.planar_model import planar_model
 
         if tendency is not None or forcing.is_asked(options):
-            raise InputError("a tendency can be added only on the sphere")
+            raise InputError("a forcing or a tendency can be added only on the sphere")
         tuned, notes = _kernels(options, mesh, None)
         return planar_model(options, tuned), notes
     case = cases.CASES.get(options.case or "")

@@ -146,7 +146,7 @@ def driven(options: Reading, grid: Grid, start: Start, tendency: Tendency | None
         f"fields[{name!r}]: {one}" for name, one in own.items() if isinstance(one, Record)
     ]
     reads = {name: one for part in builder.parts for name, one in part.reads.items()} | own
-    files.set_clock([one for one in (wind, *reads.values()) if isinstance(one, Record)])
+    files.set_clock([one for one in (wind, *reads.values(), tracer) if isinstance(one, Record)])
     series = {n: files.series(one) if isinstance(one, Record) else one for n, one in reads.items()}
 
     problem, inputs = builder.start.problem, Inputs(tuple(series.values()))
@@ -173,6 +173,8 @@ def driven(options: Reading, grid: Grid, start: Start, tendency: Tendency | None
         whole = terms.together(parts) if builder.parts else tendency
         with jax.enable_x64(True):
             equation = with_tendency(problem.equation, whole, tuple(specs.values()))  # type: ignore[arg-type]
+        if tendency is None and not options.source:
+            equation = replace(equation, forcing=replace(equation.forcing, is_sudden=False))  # type: ignore[type-var]
         # A case's exact solution is that of the equation without the forcing.
         problem = replace(problem, equation=equation, exact=None)
     return builder.start._replace(
@@ -224,8 +226,6 @@ def _advection(
 
 def _at_start(files: Files, tracer: Record) -> Any:
     """The tracer at the run's first date, if its file has several."""
-    if tracer.kind == "dated" and files.start is None:
-        files.start = tracer.start_at(files.options.time)  # type: ignore[assignment]
     series = files.series(tracer, adjusted=True)
     files.notes.append(f"tracer: {tracer.first.variable.name} of {tracer.name}, at the start")
     return lambda points: series.at_start(points)[:1]

@@ -84,7 +84,7 @@ def has_source(model: Any) -> bool:
 
 
 def source_notes(model: Any) -> list[str]:
-    note = "the tendency is a source, so the summary gives mass_change and no mass_drift"
+    note = "the forcing is a source, so the summary gives mass_change and no mass_drift"
     return [note] * has_source(model)
 
 

@@ -176,6 +176,8 @@ def _expand(path: Path) -> list[Path]:
             return [path / name]
     if (path / "comparison.csv").is_file():
         raise InputError(f"{path} is a comparison; name {path / 'tt'} or {path / 'dense'}")
+    if (path / "members" / "0").is_dir():
+        raise InputError(f"{path} is an ensemble; name a member, such as {path / 'members' / '0'}")
     if (path / "summary.json").is_file():
         raise InputError(f"the run {path} wrote no fields here; resume it, or name one that did")
     if path.is_dir() and not is_zarr(path):

@@ -93,7 +93,7 @@ def _judged(
     drive, sighting = DRIVE_MEMORY * Extent(*state.extent[0]).drive, None
     if getattr(equation, "forcing", None):
         trains = [state.factors, *tables.read]
-        sighting = watch.sight(layout, tables.flow, trains, after.bases, after.picks, state.step)
+        sighting = watch.if_due(layout, tables.flow, trains, after.bases, after.picks, state.step)
         drive = jnp.maximum(drive, sighting.peak.max(axis=0))
     extent = _extent(layout, after, drive)
     # A step that broke down must not spoil the judgement of its own redoing.

@@ -136,14 +136,12 @@ def advance_fibres(
     metric: jax.Array,
     scalars: jax.Array,
     mends: jax.Array | None,
+    given: jax.Array | None,
     *,
     threads: int,
 ) -> jax.Array:
-    """The fibres after the stage, shaped like `start` without the forcing's given fields.
-
-    One picked past the tile is left zero.
-    """
-    (tiles, _, _, fibres, size), variables = start.shape, stencil.equation.variables
+    """The fibres after the stage, shaped like `start`. One picked past the tile is left zero."""
+    tiles, _, variables, fibres, size = start.shape
     halo, lines = stencil.halo, 2 * stencil.halo + 1
     layout = Scratch(stencil, piece_length(size, LONGEST_PIECE, BLOCK * LANES))
     work = tiles, 2, -(-size // layout.piece)
@@ -152,6 +150,7 @@ def advance_fibres(
 
     def write(code: Code, item: Int, memory: Array, *arrays: Array) -> None:
         picks, start, metric, scalars, *sources, out = arrays
+        read = None if given is None else sources.pop()
         tile, axis, piece_number = item.unravel(work)
         first = piece_number * layout.piece
         count = code.minimum(layout.piece, size - first)
@@ -185,13 +184,14 @@ def advance_fibres(
                 with code.loop(0, 2) as side:
                     around = [loops.window[side + line] for line in range(lines - 1)]
                     loops.flux_between(around, index + side, loops.edges[side])
-                edges, given = (loops.edges[0], loops.edges[1]), old + variables * old.strides[0]
-                loops.finish(loops.window[halo], index, *edges, old, new, given)
+                more = None if read is None else read[tile, axis].section(1, fibre) + first
+                low, high = loops.edges[0], loops.edges[1]
+                loops.finish(loops.window[halo], index, low, high, old, new, more)
 
     (result,) = launch(
         write,
-        jax.tree.leaves([picks, start, metric, scalars, groups, mends]),
-        [jax.ShapeDtypeStruct((tiles, 2, variables, fibres, size), start.dtype)],
+        jax.tree.leaves([picks, start, metric, scalars, groups, mends, given]),
+        [jax.ShapeDtypeStruct(start.shape, start.dtype)],
         key=stencil,
         items=work[0] * work[1] * work[2],
         threads=threads,

@@ -66,7 +66,9 @@ def _plain_stage(
     metric: jax.Array,
     scalars: jax.Array,
     mends: jax.Array | None,
+    given: jax.Array | None,
 ) -> jax.Array:
+    start = start if given is None else jnp.concatenate([start, given], axis=2)
     halo, size = stencil.halo, start.shape[-1]
     expanded = jnp.concatenate([fibres.expand(JaxLinalg(), *group[:2]) for group in groups], axis=4)
     strips = jnp.concatenate([group.halo for group in groups], axis=3)
@@ -99,13 +101,15 @@ def stage_on(
     picks: jax.Array,
     base: jax.Array,
     scalars: jax.Array,
+    given: jax.Array | None,
 ) -> tuple[jax.Array, jax.Array]:
     """The fibres at `picks` after the stage, and the mass that enters each tile per unit time.
 
     `trains` are the variables and any fixed fields, and `groups` their windows round `picks`.
+    `given` are the fibres of what the forcing reads, which needs no window.
     """
     stencil = layout.stencil
     on_fibres = partial(advance_fibres, threads=layout.threads) if layout.threads else _plain_stage
     sides = [(train.strips, train.halo) for train in trains]
     inflow, mends = rim(layout, sides, flow.metric, flow.outflow_shares, scalars)
-    return on_fibres(stencil, groups, picks, base, flow.metric, scalars, mends), inflow
+    return on_fibres(stencil, groups, picks, base, flow.metric, scalars, mends, given), inflow

@@ -23,14 +23,14 @@ def supply_rates(
     seconds: Value,
 ) -> jax.Array:
     """The tendency's part in each conserved variable's rate, shaped as fibres are."""
-    values = jnp.concatenate([fibres.sample(linalg, train, picks) for train in trains], axis=2)
-    across = jnp.take_along_axis(metric, picks[:, :, None], axis=-1, mode="clip")[
-        :, ::-1, :, :, None
-    ]
-    along = metric[:, :, :, None, : values.shape[-1]]
+    samples = [fibres.sample(linalg, train, picks) for train in trains]
+    values = [one[:, :, field] for one in samples for field in range(one.shape[2])]
+    across = jnp.take_along_axis(metric, picks[:, :, None], axis=-1, mode="clip")
+    across = across[:, ::-1, :, :, None]
+    along = metric[:, :, :, None, : samples[0].shape[-1]]
     axes = (unpack(list(jnp.moveaxis(axis, 2, 0))) for axis in (across, along))
     position, _ = cell_geometry(*axes)
-    added = forced.added(equation, list(jnp.moveaxis(values, 2, 0)), position, seconds)
+    added = forced.added(equation, values, position, seconds)
     return jnp.stack([added[variable] for variable in equation.conserved], axis=2)
 
 

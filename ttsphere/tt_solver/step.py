@@ -158,11 +158,9 @@ class Sampled:
         train = with_halo(layout, state.factors, flow.ghost_weights)
         scalars = stencil.scalars(stage, self.step, flow.dt)
         groups = [windows(linalg, train, picks, stencil.halo), *self.fixed_windows]
-        start = base[0]
-        if tables.given:  # it is read in a cell's own place, so it needs no window
-            start = jnp.concatenate([start, fibres.sample(linalg, tables.given, picks)], axis=2)
+        given = None if tables.given is None else fibres.sample(linalg, tables.given, picks)
         values, inflow = stage_on(
-            layout, flow, [train, *tables.fixed], groups, picks, start, scalars
+            layout, flow, [train, *tables.fixed], groups, picks, base[0], scalars, given
         )
         moment, first, now, supply = Moment.of(scalars), base[1], state.tally, None
         if now.supply is not None:

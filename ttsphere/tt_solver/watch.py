@@ -5,7 +5,8 @@ sampled lines would make of it.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -27,6 +28,8 @@ from ttsphere.tt_solver.start import SURE_SPACING
 # Lines along a face's side: up to the first, every other one is watched, and never over the second.
 CHEAP_LINES, MOST_LINES = 192, 1024
 BAND = 32
+# Steps between looks at a forcing that cannot be sudden. It is odd, so that the lattice shifts.
+SELDOM = 13
 
 
 class Sighting(NamedTuple):
@@ -59,6 +62,15 @@ def _block(linalg: Linalg, core: jax.Array, rows: jax.Array, columns: jax.Array)
     left = jnp.einsum("tai,tfab->tfib", rows, core, precision="highest")
     flat = linalg.matmul(left.reshape(len(left), -1, left.shape[-1]), columns)
     return flat.reshape(*left.shape[:3], -1)
+
+
+def if_due(layout: Layout, *arguments: Any) -> Sighting:
+    """`sight`, or nothing seen. A steady emission or a relaxation needs only a rare look."""
+    look, forcing = partial(sight, layout), layout.stencil.equation.forcing
+    if forcing and forcing.is_sudden:
+        return look(*arguments)
+    nothing = jax.tree.map(jnp.zeros_like, jax.eval_shape(look, *arguments))
+    return jax.lax.cond(arguments[-1] % SELDOM == 0, look, lambda *_: nothing, *arguments)
 
 
 @jax.named_scope("check")
