@@ -18,12 +18,14 @@ def supply_rates(
     linalg: Linalg,
     equation: Equation,
     trains: Sequence[Factors],
+    given: jax.Array | None,
     picks: jax.Array,
     metric: jax.Array,
     seconds: Value,
 ) -> jax.Array:
     """The tendency's part in each conserved variable's rate, shaped as fibres are."""
     samples = [fibres.sample(linalg, train, picks) for train in trains]
+    samples += [] if given is None else [given]
     values = [one[:, :, field] for one in samples for field in range(one.shape[2])]
     across = jnp.take_along_axis(metric, picks[:, :, None], axis=-1, mode="clip")
     across = across[:, ::-1, :, :, None]

@@ -142,6 +142,7 @@ class Sampled:
     picks: jax.Array
     ranks: jax.Array
     fixed_windows: Sequence[Windows]
+    given: jax.Array | None  # the fibres of what the forcing reads
     weights: jax.Array | None = None  # of the variables, in a checked step
 
     @property
@@ -158,15 +159,14 @@ class Sampled:
         train = with_halo(layout, state.factors, flow.ghost_weights)
         scalars = stencil.scalars(stage, self.step, flow.dt)
         groups = [windows(linalg, train, picks, stencil.halo), *self.fixed_windows]
-        given = None if tables.given is None else fibres.sample(linalg, tables.given, picks)
         values, inflow = stage_on(
-            layout, flow, [train, *tables.fixed], groups, picks, base[0], scalars, given
+            layout, flow, [train, *tables.fixed], groups, picks, base[0], scalars, self.given
         )
         moment, first, now, supply = Moment.of(scalars), base[1], state.tally, None
         if now.supply is not None:
-            trains = [state.factors, *tables.read]
+            trains = [state.factors, *(one.factors for one in tables.fixed)]
             rates = supply_rates(
-                linalg, stencil.equation, trains, picks, flow.metric, moment.seconds
+                linalg, stencil.equation, trains, self.given, picks, flow.metric, moment.seconds
             )
             supply = moment.after(first.supply, now.supply, rates)
         missed = jax.tree.map(jnp.zeros_like, now.missed)
@@ -232,7 +232,9 @@ def _step_on(
 ) -> tuple[TTState, Any]:
     linalg, equation = linalg_for(layout), layout.stencil.equation
     fixed_windows = [windows(linalg, train, lines, layout.stencil.halo) for train in tables.fixed]
-    form = Sampled(layout, tables, state.step, lines, ranks_of(state.bases), fixed_windows, weights)
+    given = None if tables.given is None else fibres.sample(linalg, tables.given, lines)
+    ranks = ranks_of(state.bases)
+    form = Sampled(layout, tables, state.step, lines, ranks, fixed_windows, given, weights)
 
     def empty(fields: int) -> jax.Array:
         shape = *lines.shape[:2], fields, lines.shape[-1], state.bases.shape[-1]
