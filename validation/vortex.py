@@ -1,0 +1,64 @@
+"""The table of docs/vortex.md: whole commands, one after another, on a quiet machine.
+
+    python validation/vortex.py            # whatever results/vortex.json lacks
+    python validation/vortex.py 512 2048   # these sizes afresh
+
+Every command starts with an empty compilation cache. All of them take about fifteen minutes.
+"""
+
+import os
+import sys
+import tempfile
+
+from production_common import finish
+from speed_common import PAGE, RESULTS, load, markdown, publish, store
+
+FILE = RESULTS / "vortex.json"
+# The explicit tolerance is this over N, since the vortex fills ever less of a tile.
+TOLERANCE = 3e-4
+SOLVERS = {"dense": "Dense", "tt": "TT, all defaults", "tol": f"TT, `--tol` {TOLERANCE:g}/N"}
+RUNS = {512: SOLVERS, 2048: SOLVERS, 8192: ["tol"]}
+
+
+def measure(n, solver):
+    options = f"--tol {TOLERANCE / n}" if solver == "tol" else f"--backend {solver}"
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["XDG_CACHE_HOME"] = folder
+        run = finish(f"run --case vortex --n {n} --no-fields {options} --out", f"{folder}/run")
+    kept = "ranks", "needed_ranks", "compile_seconds", "errors"
+    return {name: run.summary[name] for name in kept} | {
+        "stepping": run.summary["seconds_per_step"] * run.summary["steps"],
+        "whole": run.seconds,
+        "megabytes": run.peak_megabytes,
+    }
+
+
+def report():
+    results = load(FILE)
+    header = "Grid", "Solver", "Stepping", "Whole command", "Compiling", "Memory", "Peak error"
+    rows = [[*header, "Ranks at the end"]]
+    for n, solvers in RUNS.items():
+        dense = results.get(f"{n} dense")
+        for solver in (one for one in solvers if f"{n} {one}" in results):
+            run = results[f"{n} {solver}"]
+            times = [
+                f"{run[name]:.0f} s"
+                + (f" ({dense[name] / run[name]:.2g}×)" if dense and run is not dense else "")
+                for name in ("stepping", "whole")
+            ]
+            sizes = f"{run['compile_seconds']:.0f} s", f"{run['megabytes'] / 1000:.2g} GB"
+            ranks = ", ".join(map(str, run["ranks"] or []))
+            rows.append(
+                [f"C{n}", SOLVERS[solver], *times, *sizes, f"{run['errors']['peak']:.2e}", ranks]
+            )
+    publish("vortex", markdown(rows), page=PAGE.with_name("vortex.md"))
+
+
+if __name__ == "__main__":
+    again = [int(word) for word in sys.argv[1:]]
+    for n, solvers in RUNS.items():
+        for solver in solvers:
+            if n in again if again else f"{n} {solver}" not in load(FILE):
+                store(FILE, f"{n} {solver}", found := measure(n, solver))
+                print(n, solver, found, flush=True)
+    report()
