@@ -12,7 +12,7 @@ SMOOTH_START = 2.0
 # Tolerances below these chase the arithmetic's own noise.
 SMALLEST_DEFAULT = {"float64": 1e-12, "float32": 1e-5}
 # At fifth order, one rounding may discard this share of what the scheme damps.
-DAMPING_SHARE = 0.02
+DAMPING_SHARE = 0.25
 # That damping is measured where this many rows and columns meet.
 MEASURED_LINES = 48
 
