@@ -5,7 +5,7 @@ import json
 import pytest
 from click.testing import CliRunner
 
-from ttsphere.benchmarks import bench, parts, tables
+from ttsphere.benchmarks import bench, parts, roofline, tables, timing
 from ttsphere.benchmarks.roofline import Machine
 from ttsphere.cli import main
 
@@ -15,7 +15,15 @@ def invoke(options, *more):
 
 
 def test_a_benchmark_marks_what_it_did_not_run(tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    def only_tt_apart(function, config, *arguments):
+        """A process takes seconds to start, and only TT's peak memory is looked at."""
+        if function is timing.measure and config.rank:
+            return timing.in_own_process(function, config)
+        return function(config, *arguments)
+
+    monkeypatch.setattr(bench, "in_own_process", only_tt_apart)
+    monkeypatch.setattr(timing, "REPEAT_SECONDS", 0.05)
+    monkeypatch.setattr(roofline, "REPEATS", 0)
     monkeypatch.delenv("JAX_NUM_CPU_DEVICES")
     options = "--case gaussian-hill --n 48 --dense-up-to 24 --rank 8 --steps 4 --json --out"
     done = invoke(options, tmp_path)

@@ -1,6 +1,8 @@
 """Runs a pointwise JAX function on a kernel's vectors, by translating what JAX traced."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from functools import lru_cache, partial
+from types import MethodType
 from typing import Any
 
 import jax
@@ -22,11 +24,24 @@ def pointwise(code: Code, function: Callable[..., Any], *arguments: Any) -> Any:
     Raises NotImplementedError, with the operation's name, for one that cannot be compiled.
     """
     vectors, structure = jax.tree.flatten(arguments)
-    scalars = jax.tree.unflatten(structure, [jax.ShapeDtypeStruct((), np.float64)] * len(vectors))
-    with jax.enable_x64(True):
-        traced, shape = jax.make_jaxpr(function, return_shape=True)(*scalars)
+    if isinstance(function, MethodType):
+        traced, shape = _trace_method(function.__func__, function.__self__, structure)
+    else:
+        traced, shape = _trace(function, structure)
     results = [convert(code, result, VECTOR) for result in _translate(code, traced, vectors)]
     return jax.tree.unflatten(jax.tree.structure(shape), results)
+
+
+def _trace(function: Callable[..., Any], structure: Any) -> tuple[Any, Any]:
+    scalars = [jax.ShapeDtypeStruct((), np.float64)] * structure.num_leaves
+    with jax.enable_x64(True):
+        return jax.make_jaxpr(function, return_shape=True)(*structure.unflatten(scalars))
+
+
+@lru_cache(maxsize=64)
+def _trace_method(method: Callable[..., Any], owner: Hashable, structure: Any) -> tuple[Any, Any]:
+    """Once for equal owners: a stencil's formulas are the same at every size and rank."""
+    return _trace(partial(method, owner), structure)
 
 
 def _refusal(what: str) -> NotImplementedError:
