@@ -42,6 +42,7 @@ def pytest_configure(config):
     settings = {
         "jax_compilation_cache_dir": os.path.join(os.environ["XDG_CACHE_HOME"], "jax"),
         "jax_persistent_cache_min_compile_time_secs": 0,
+        "jax_traceback_in_locations_limit": 0,  # lowering is quicker without lines of source
     }
     for name, value in settings.items():
         jax.config.update(name, value)
@@ -69,6 +70,12 @@ def real_file():
         return REAL_DATA / name
 
     return find
+
+
+@pytest.fixture
+def no_picture(monkeypatch):
+    """For a comparison whose picture, which takes seconds to draw, is like another test's."""
+    monkeypatch.setattr("ttsphere.plots.comparison_plot.draw", lambda directory: None)
 
 
 @pytest.fixture

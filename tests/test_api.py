@@ -86,6 +86,7 @@ def test_a_planet_is_a_planet_or_a_mapping():
             ttsphere.cases.from_functions(height=10, planet=planet)
 
 
+@pytest.mark.usefixtures("no_picture")
 def test_a_comparison_cut_off_resumes_bit_for_bit_across_a_change_of_rank(tmp_path):
     """The copy is what a kill leaves: output beyond its checkpoints. The last is then damaged."""
     whole, cut = tmp_path / "whole", tmp_path / "cut"
