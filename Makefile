@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 
 PYTEST = pytest -q --numprocesses 2 --dist loadfile --no-loadscope-reorder
-EXTRAS = --extra codecs --extra grib --extra learn
+EXTRAS = --extra coastlines --extra codecs --extra grib --extra learn
 
 .PHONY: demo test test-short test-lowest lint
 
