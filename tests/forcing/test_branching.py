@@ -6,6 +6,7 @@ import xarray as xr
 
 import ttsphere
 from ttsphere import InputError
+from ttsphere.simulation.plan import make_plan
 
 
 def at(result, index):
@@ -46,15 +47,27 @@ def test_a_comparison_must_be_named_by_a_half(trunk, run):
 
 
 @pytest.mark.parametrize("flow", ["case", "winds"])
-def test_an_advected_tracer_goes_on_in_its_own_winds(winds, run, flow):
-    emit = {"emit": "0,0,2000,1"} if flow == "winds" else {}
-    origin = {"winds": winds()} if emit else {"case": "deformation"}
-    options = {"dt": 1800, "output_every": 6, "n": 8} | emit
-    whole = run("whole", days=0.75, **origin, **options)
-    run("first", init=whole.directory, time=1, days=0.25, **options)
-    second = at(
-        run("second", init=whole.directory.parent / "first", time=-1, days=0.25, **options), -1
-    )
-    xr.testing.assert_allclose(
-        second.tracer.drop_vars("days"), at(whole, -1).tracer.drop_vars("days")
-    )
+def test_a_branch_of_advection_goes_on_in_its_own_winds(winds, run, flow):
+    """Two branches in a row have, six hours apart, the winds of the first run."""
+    file = winds(q=(lambda lon, lat, hour: np.cos(lat) ** 2 * np.cos(lon), "K"))
+    origin = {"winds": file, "tracer": "q"} if flow == "winds" else {"case": "deformation"}
+    first = run("first", days=0.25, n=8, **origin)
+    second = run("second", init=first.directory, time=-1, steps=0, n=8)
+    xr.testing.assert_allclose(at(second, 0).tracer.variable, at(first, -1).tracer.variable)
+    problems = [
+        make_plan(
+            "run", ttsphere.load_config(options, days=0.5, n=8, backend="dense")
+        ).model.problem
+        for options in (origin, {"init": second.directory})
+    ]
+    point, found = np.array([0.48, 0.6, 0.64]), []
+    for problem, seconds in zip(problems, (9 * 3600.0, 3 * 3600.0), strict=True):
+        equation = problem.equation
+        if flow == "case":
+            found.append(equation.stream.value(point, equation.coefficients(seconds)))
+        else:
+            wind = problem.inputs.wind
+            index = wind.before(seconds)
+            value, slope = wind.line(index, [wind.read(k)(point) for k in wind.slices(index)])
+            found.append(value + seconds * slope)
+    assert np.allclose(*found) and np.any(found[0])

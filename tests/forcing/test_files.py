@@ -6,6 +6,7 @@ import pytest
 
 import ttsphere
 from ttsphere import InputError, RunFailed
+from ttsphere.differentiable import Simulator
 from ttsphere.forcing.terms import rate_units
 from ttsphere.simulation.plan import make_plan
 
@@ -38,6 +39,11 @@ def test_a_climatology_repeats(winds):
     assert times.before(0) == -1  # last December
     assert times.at(-1) / DAY == -15.5
     assert times.at(times.before(3700 * DAY)) / DAY == 3653 + 45  # the middle of February 2030
+
+
+def test_a_simulator_refuses_what_it_cannot_read(winds):
+    with pytest.raises(InputError, match="a Simulator reads no forcing"):
+        Simulator(winds=winds(), n=8, backend="dense")
 
 
 def test_the_default_step_holds_for_the_fastest_wind_of_the_run(winds):

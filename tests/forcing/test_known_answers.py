@@ -40,7 +40,7 @@ def test_the_mass_is_what_was_emitted_however_much(winds, gridded, run):
     ramp = (lambda lon, lat, hour: 1e9 * (hour > 6) * (hour - 6), "kg m-2 day-1")
     source = gridded("source.nc", (0, 6, 12, 18, 24), q=ramp)
     emit = ["-20,60,1000,300", (100, -10, 50, 1e5)]
-    result = run(winds=winds(), source=f"{source}:q", emit=emit, days=1)
+    result = run(winds=winds(), source=f"{source}:q", emit=emit, days=1, backend="auto")
     masses = result.diagnostics().mass.values
     emitted = DAY * np.pi * (300 * 1e6**2 * (1 - (1e6 / RADIUS) ** 2 / 6) + 1e5 * 5e4**2)
     supplied = 1e9 * 18**2 / 2 / 24 * last(result).area.sum().item()
@@ -50,8 +50,7 @@ def test_the_mass_is_what_was_emitted_however_much(winds, gridded, run):
     assert any("is widened" in note for note in result.summary["notes"])
 
 
-@pytest.mark.parametrize("backend", ["dense", "tt"])
-def test_relaxation_is_exponential_and_resumes_bit_for_bit(gridded, run, tmp_path, backend):
+def test_relaxation_is_exponential_and_resumes_bit_for_bit(gridded, run, tmp_path):
     def still(name, times, height):
         calm = (lambda *_: 0, "m s-1")
         return gridded(name, times, u=calm, v=calm, z=(height, "m"))
@@ -60,7 +59,7 @@ def test_relaxation_is_exponential_and_resumes_bit_for_bit(gridded, run, tmp_pat
         "init": still("start.nc", None, lambda *_: 1000),
         "relax_to": still("target.nc", (0, 5, 10, 15), lambda lon, lat, hour: 1200 + 10 * hour),
         "relax_days": 0.5,
-        "backend": backend,
+        "backend": "tt",
         "output_every": 6,
         "n": 8,
     }

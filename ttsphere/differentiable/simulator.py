@@ -71,7 +71,7 @@ class Simulator:
         solver: Any = plan.solver()
         if not isinstance(getattr(getattr(solver, "problem", None), "equation", None), Moving):
             raise InputError("a Simulator runs advection or shallow water on the sphere")
-        if solver.problem.inputs or solver.problem.equation.forcing:
+        if solver.problem.inputs:
             raise InputError("a Simulator reads no forcing from files or options; give a tendency")
         if solver.discretisation.precision != "float64":
             raise InputError("a Simulator computes in float64; leave out precision")

@@ -19,11 +19,14 @@ Tendency = Callable[[Named, Place, Value], Mapping[str, Value]]
 FLOAT64 = "give float64 values, as with jnp.asarray(x, jnp.float64)"
 
 
-def with_tendency(equation: Any, function: Tendency, given: tuple[Given, ...] = ()) -> Moving:
+def with_tendency(
+    equation: Any, function: Tendency, given: tuple[Given, ...] = (), is_sudden: bool = True
+) -> Moving:
     """Call it with float64 on. Raises InputError if the function does not suit the equation."""
     if not isinstance(equation, Moving):
         raise InputError("a tendency can be added only to advection or shallow water on the sphere")
-    return replace(equation, forcing=Forcing(function, _checked(equation, function, given), given))
+    changes = _checked(equation, function, given)
+    return replace(equation, forcing=Forcing(function, changes, given, is_sudden))
 
 
 def given_slots(equation: Any) -> int:

@@ -99,12 +99,15 @@ class Files:
 
     def set_clock(self, found: Sequence[Record]) -> None:
         """A run without a date takes the first file's. A climatology suits any: it comes last."""
-        order = {"dated": 0, "elapsed": 1, "yearly": 2, "daily": 2}
-        timed = sorted((one for one in found if one.kind in order), key=lambda r: order[r.kind])
-        if self.start and self.is_nominal and timed and timed[0].kind == "dated":
-            first, *_, last = timed[0].labels
-            self.start = self.start if first <= self.start.text <= f"{last}:00" else None
         time = None if self.options.asked.init else self.options.time
+        timed = [record for record in found if record.kind != "steady"]
+        if not time:
+            timed.sort(
+                key=lambda record: ("dated", "elapsed", "yearly", "daily").index(record.kind)
+            )
+        if self.start and self.is_nominal and timed and timed[0].kind == "dated":
+            first, last = (timed[0].date(index) for index in (0, -1))
+            self.start = self.start if first.text <= self.start.text <= last.text else None
         if time and not timed:
             self.notes.append("--time has no effect: no file of this run varies in time")
         if timed and self.start is None:

@@ -15,6 +15,7 @@ from ttsphere.errors import InputError
 from ttsphere.forcing import timelines
 from ttsphere.forcing.timelines import Date, Stamps
 from ttsphere.readers import Slice, Source, open_source, quantities
+from ttsphere.readers.axes import NoSuchSlice
 from ttsphere.readers.memory import is_xarray
 from ttsphere.readers.source import parts_of
 
@@ -171,6 +172,11 @@ class Record:
             except InputError as error:
                 raise InputError(f"{self.name}: {error}") from None
 
+    def date(self, index: int) -> Date:
+        """Of a slice that has one."""
+        assert self.stamps
+        return timelines.date_at(self.stamps, index)
+
     def start_at(self, time: str | None) -> Date | float:
         """A date, or for a file that has none the seconds after its first time."""
         assert self.stamps
@@ -185,7 +191,8 @@ class Record:
                 f"{self.labels[-1]} (index 0 to {self.count - 1})"
             )
         values = self.stamps.values
-        return timelines.date_at(self.stamps, index) or float(values[index] - values[0])
+        is_dated = self.stamps.kind != "elapsed"
+        return self.date(index) if is_dated else float(values[index] - values[0])
 
 
 def tracks_in(paths: Sequence[Any], choose: Chooser, notes: list[str]) -> dict[str, Track]:
@@ -196,7 +203,11 @@ def tracks_in(paths: Sequence[Any], choose: Chooser, notes: list[str]) -> dict[s
     levels: dict[str, str] = {}
     for file in files:
         with _opened(file) as source:
-            for key, pick in choose(source).items():
+            try:
+                picks = choose(source)
+            except NoSuchSlice as error:
+                raise InputError(f"{source.name}: {error}") from None
+            for key, pick in picks.items():
                 tracks.setdefault(key, Track(name)).add(file, pick)
                 notes += [n for n in pick.notes if not re.match("no (time|dayofyear) was", n)]
                 notes += pick.variable.layout.notes

@@ -126,13 +126,13 @@ def phases(found: Stamps) -> np.ndarray:
     return found.values % period if period else found.values
 
 
-def date_at(found: Stamps, index: int) -> Date | None:
+def date_at(found: Stamps, index: int) -> Date:
     value = found.values[index]
     if found.kind == "yearly":
         value = _seconds(
             value if value >= 12 * 1583 else value % 12 + 12 * PLAIN_YEAR, found.calendar
         )
-    return None if found.kind == "elapsed" else date_of(value, found.calendar)
+    return date_of(value, found.calendar)
 
 
 def _gap(steps: np.ndarray, used: range) -> int | None:

@@ -44,7 +44,7 @@ CALM = 1.0
 
 
 class Part(NamedTuple):
-    """One built-in forcing, and what it reads, by the names that it knows them by."""
+    """One built-in forcing, and what it reads, under names that no user's field can have."""
 
     tendency: Tendency
     reads: Mapping[str, Record | Series] = {}
@@ -149,46 +149,43 @@ def driven(options: Reading, grid: Grid, start: Start, tendency: Tendency | None
     files.set_clock([one for one in (wind, *reads.values(), tracer) if isinstance(one, Record)])
     series = {n: files.series(one) if isinstance(one, Record) else one for n, one in reads.items()}
 
-    problem, inputs = builder.start.problem, Inputs(tuple(series.values()))
+    problem, winds = builder.start.problem, files.series(wind, adjusted=True) if wind else None
     if wind:
-        inputs = replace(inputs, wind=files.series(wind, adjusted=True))
-        problem = _advection(options, files, problem, wind, inputs.wind, tracer)
-    intervals = [one.times.shortest for one in inputs.series if one.times]
-    longest = min([builder.longest_step, *intervals])
-    inputs = replace(inputs, fastest=_target_signal(problem, series), longest_step=longest)
+        problem = _advection(options, files, problem, wind, winds, tracer)
+    inputs = Inputs(tuple(series.values()), winds)
     inputs.fingerprint(SURVEY.points(0, [0], [0]))  # reads the first slices, which may be refused
-    problem = _with_room(
-        replace(problem, inputs=inputs if inputs.series or longest < math.inf else None),
-        builder,
-        series,
-        tendency,
-    )
-    specs = {n: Given(n, n == "(wind)", bool(one.times)) for n, one in series.items()}
-    notes: list[str] = []
+    longest = min([builder.longest_step, *(s.times.shortest for s in inputs.series if s.times)])
+    inputs = replace(inputs, fastest=_target_signal(problem, series), longest_step=longest)
+    problem = _with_room(replace(problem, inputs=inputs), builder, series, tendency)
+    problem = _with_terms(problem, builder, series, tendency)
+    epoch, notes = Epoch(*files.start) if files.start else NOMINAL, dict.fromkeys(files.notes)
+    return builder.start._replace(problem=problem, epoch=epoch, notes=(*start.notes, *notes))
+
+
+def _with_terms(
+    problem: Problem, builder: _Builder, series: Mapping[str, Series], tendency: Tendency | None
+) -> Problem:
+    """The built-in terms and the user's tendency, as the equation's one forcing."""
+    read = tuple(Given(name, name == "(wind)", bool(one.times)) for name, one in series.items())
     parts = [part.tendency for part in builder.parts]
     if tendency is not None:
-        notes = tendencies.checked(problem.equation, tendency, tuple(specs[name] for name in own))
-        parts.append(_seeing(tendency, own))
-    if parts:
-        whole = terms.together(parts) if builder.parts else tendency
-        with jax.enable_x64(True):
-            equation = with_tendency(problem.equation, whole, tuple(specs.values()))  # type: ignore[arg-type]
-        if tendency is None and not options.source:
-            equation = replace(equation, forcing=replace(equation.forcing, is_sudden=False))  # type: ignore[type-var]
-        # A case's exact solution is that of the equation without the forcing.
-        problem = replace(problem, equation=equation, exact=None)
-    return builder.start._replace(
-        problem=problem,
-        epoch=Epoch(*files.start) if files.start else NOMINAL,
-        notes=(*start.notes, *dict.fromkeys(files.notes), *notes),
-    )
+        own = tuple(one for one in read if one.name.isidentifier())
+        builder.files.notes += tendencies.checked(problem.equation, tendency, own)
+        parts.append(_without_built_in(tendency))
+    if not parts:
+        return problem
+    is_sudden = tendency is not None or "(source)" in series
+    with jax.enable_x64(True):
+        equation = with_tendency(problem.equation, terms.together(parts), read, is_sudden)
+    # A case's exact solution is that of the equation without the forcing.
+    return replace(problem, equation=equation, exact=None)
 
 
-def _seeing(tendency: Tendency, own: Mapping[str, Any]) -> Tendency:
+def _without_built_in(tendency: Tendency) -> Tendency:
     """A user's tendency does not see what the built-in forcings read."""
 
     def rates(fields: named.Named, *rest: Any) -> Any:
-        return tendency({k: v for k, v in fields.items() if k in own or k[0] != "("}, *rest)
+        return tendency({k: v for k, v in fields.items() if k.isidentifier()}, *rest)
 
     return rates
 

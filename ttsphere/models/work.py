@@ -9,6 +9,7 @@ import numpy as np
 from jax.interpreters.partial_eval import dce_jaxpr
 
 from ttsphere.equations.base import Side
+from ttsphere.equations.forced import given_slots
 from ttsphere.scheme.metric import ENTRIES, POINT_ROWS, unpack, unpack_point
 from ttsphere.scheme.stencil import Stencil, counts
 from ttsphere.sphere.grid import Grid
@@ -56,9 +57,10 @@ def pointwise_flops(stencil: Stencil) -> tuple[int, int]:
     window = [fields + [1.0] * (common + directed)] * (2 * stencil.halo)
     side = Side([1.0] * outputs, [1.0] * outputs, axis.normal, axis.normal)
     start = [1.0] * stencil.equation.variables
+    given = start[:1] * given_slots(stencil.equation)
     return (
         count_flops(stencil.at_edge, window, axis, axis, scalars) + _point_flops(stencil),
-        count_flops(stencil.at_cell, fields, start, (axis, axis), (side, side), scalars),
+        count_flops(stencil.at_cell, fields, start + given, (axis, axis), (side, side), scalars),
     )
 
 
