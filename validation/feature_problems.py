@@ -1,20 +1,23 @@
 """Seeded problems, each a plain flow with one small feature in its start, bed, wind or forcing.
 
-Problems of one family have one equation, so that they can share compiled programs. Its tendency
-holds every problem's sources, and each problem runs in a stretch of time of its own.
+Problems of one family have one equation, so that they can share compiled programs. Each runs in a
+stretch of time of its own, from which the tendency works out its seed, and so its sources. That is
+why the random numbers are plain arithmetic: the fractional parts of multiples of square roots.
 """
 
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
 from ttsphere.equations.advection import Advection
+from ttsphere.equations.base import dot
 from ttsphere.equations.forced import with_tendency
 from ttsphere.equations.shallow_water import ShallowWater
 from ttsphere.scheme.problem import COURANT, Problem
-from ttsphere.sphere.grid import FACES, Grid
+from ttsphere.sphere.grid import Grid
 
 DEPTH, JET, FASTEST = 5000.0, 20.0, 60.0
 FAMILIES = {
@@ -36,17 +39,63 @@ KINDS = {
     "mountain": ("water over a bed", ("jet", "wave"), None),
 }
 PLACES = ("anywhere", "anywhere", "cube edge", "cube corner", "tile border")
-# Steps between the beginnings of two problems.
+LARGEST = {"eddy": 30, "bump": 300, "heating": 300, "whirl": 20, "push": 20, "mountain": 3000}
+# The problem of seed s begins at step STRETCH * (s + 1). Nothing is forced before the first.
 STRETCH = 128
+ROOTS = [p**0.5 for p in range(2, 200) if all(p % q for q in range(2, p))]
 
 
 class Spot(NamedTuple):
-    centre: np.ndarray
-    heading: np.ndarray  # a unit vector at right angles to the centre
+    centre: list  # of any length
+    drift: list  # what is added to the centre in a step
     radius: float  # in radians
-    strength: float = 1.0
-    onset: float = -1.0  # in steps
-    pace: float = 0.0  # radians a step
+    strength: float
+    onset: float  # in steps
+
+
+class Draws:
+    """What a seed decides, in NumPy or in JAX."""
+
+    def __init__(self, seed, grid: Grid, xp) -> None:
+        self.xp, self._grid = xp, grid
+        self._numbers = (self._fraction((seed + 1) * root) for root in ROOTS)
+        self.background, self.place = self._next(), xp.floor(len(PLACES) * self._next())
+        self.steps, self.is_bell = xp.where(self._next() < 0.5, 20.0, 30.0), self._next() < 0.5
+        self._size, self._unit = self._next(), self._next()
+        second = xp.where(self._next() < 1 / 3, 0.2 + 0.8 * self._next(), 0.0)
+        self.spots = self._spot(self.place, 1.0), self._spot(0.0, second)
+
+    def _fraction(self, number):
+        return number - self.xp.floor(number)
+
+    def _next(self):
+        return next(self._numbers)
+
+    def _spot(self, place, strength) -> Spot:
+        where, spacing = self.xp.where, self._grid.spacing
+        a, b, side, turn = 2 * self._next() - 1, 2 * self._next() - 1, self._next(), self._next()
+        # On a face of the cube, within about two cells of an edge, a corner or a tile's border.
+        a = where(place < 2, a, where(place < 4, 1.0, 0.0) + 3 * spacing * a)
+        b = where(place == 3, 1 + 3 * spacing * b, b)
+        face = [a, b, where(side < 0.5, -1.0, 1.0)]
+        turned = [where(turn < 2 / 3, face[c - 1], face[c - 2]) for c in range(3)]
+        centre = [where(turn < 1 / 3, face[c], turned[c]) for c in range(3)]
+        pace = where(self._next() < 0.5, 0.0, 2 * spacing * self._next() ** 2)
+        drift = [pace * (2 * self._next() - 1) for _ in range(3)]
+        onset = where(self._next() < 0.5, -1.0, 0.7 * self.steps * self._next())
+        return Spot(centre, drift, (2 + 6 * self._next() ** 2) * spacing, strength, onset)
+
+    def log_unit(self, kind: str):
+        is_tracer = KINDS[kind][0] == "advection" or "dye" in kind
+        return is_tracer * np.log(1e12) * (2 * self._unit - 1)
+
+    def log_amplitude(self, kind: str):
+        """In SI units. For a forcing, what it adds over the run."""
+        backgrounds = KINDS[kind][1]
+        level = sum(name in ("empty", "uniform", "rest") for name in backgrounds) / len(backgrounds)
+        decades = self.xp.where(self.background < (1.0 if "dye" in kind else level), 6.0, 3.0)
+        largest = np.log(LARGEST[kind]) if kind in LARGEST else self.log_unit(kind)
+        return largest - np.log(10) * decades * self._size
 
 
 @dataclass(frozen=True)
@@ -56,9 +105,9 @@ class Feature:
     kind: str
     background: str
     place: str
-    shape: str
+    is_bell: bool  # or else a Gaussian
     spots: tuple[Spot, ...]
-    amplitude: float  # in SI units; for a forcing, what it adds over the run
+    amplitude: float
     unit: float  # of the tracer
     steps: int
 
@@ -69,75 +118,56 @@ class Feature:
     @property
     def dt(self) -> float:
         fastest = FASTEST if self.family == "advection" else 280.0
-        return (
-            COURANT[2] * FAMILIES[self.family].planet.radius * self.grid.spacing / 2**0.5 / fastest
-        )
+        narrowest = FAMILIES[self.family].planet.radius * self.grid.spacing / 2**0.5
+        return COURANT[2] * narrowest / fastest
 
     def describe(self) -> dict:
-        first = self.spots[0]
+        first, is_forced = self.spots[0], bool(KINDS[self.kind][2])
+        pace = np.linalg.norm(np.cross(first.centre, first.drift)) / np.vdot(*[first.centre] * 2)
         return {
             **{name: getattr(self, name) for name in ("seed", "kind", "background", "place")},
             "n": self.grid.n,
-            "tiles_per_edge": self.grid.tiles_per_edge,
-            "cells_across": round(2 * first.radius / self.grid.spacing, 1),
+            "cells_across": round(float(2 * first.radius / self.grid.spacing), 1),
             "amplitude": float(f"{self.amplitude:.2g}"),
             "spots": len(self.spots),
-            "onset": round(first.onset, 1),
-            "cells_a_step": round(first.pace / self.grid.spacing, 2),
+            "onset": round(float(first.onset), 1) if is_forced else None,
+            "cells_a_step": round(float(pace / self.grid.spacing), 2) if is_forced else None,
         }
 
 
-def _unit(vector: np.ndarray) -> np.ndarray:
-    return vector / np.linalg.norm(vector)
+def kind_of(seed: int) -> str:
+    return list(KINDS)[seed % len(KINDS)]
 
 
-def _centre(random: np.random.Generator, grid: Grid, place: str) -> np.ndarray:
-    cell, near = random.uniform(0, grid.n, 2), random.uniform(-2, 2, 2) - 0.5
-    if place == "cube corner":
-        cell = near + grid.n * random.integers(2, size=2)
-    elif place != "anywhere":
-        axis = random.integers(2)
-        cell[axis] = near[axis] + (grid.n / 2 if place == "tile border" else 0)
-    return grid.points_at(int(random.integers(FACES)), *cell)
-
-
-def draw(seed: int, grid: Grid, kind: str | None = None) -> Feature:
-    random = np.random.default_rng(seed)
-
-    def between(low: float, high: float) -> float:
-        return float(np.exp(random.uniform(np.log(low), np.log(high))))
-
-    kind = kind or list(KINDS)[seed % len(KINDS)]
+def draw(seed: int, grid: Grid) -> Feature:
+    drawn, kind = Draws(seed, grid, np), kind_of(seed)
     _, backgrounds, forces = KINDS[kind]
-    background, place = str(random.choice(backgrounds)), str(random.choice(PLACES))
-    steps, spots = int(random.integers(20, 41)), []
-    for number in range(random.choice([1, 1, 2])):
-        centre = _centre(random, grid, "anywhere" if number else place)
-        heading = _unit(np.cross(centre, random.normal(size=3)))
-        spot = Spot(centre, heading, between(2, 8) * grid.spacing, between(0.2, 1) ** number)
-        if forces:
-            onset = random.choice([-1, random.uniform(1, 0.7 * steps)])
-            pace = random.choice([0, between(0.1, 2)]) * grid.spacing
-            spot = spot._replace(onset=float(onset), pace=float(pace))
-        spots.append(spot)
-
-    unit = between(1e-12, 1e12) if KINDS[kind][0] == "advection" or "dye" in kind else 1.0
-    is_level = background in ("empty", "uniform", "rest") or "dye" in kind
-    share = between(1e-6 if is_level else 1e-2, 1)
-    largest = {"eddy": 30, "bump": 300, "heating": 300, "whirl": 20, "push": 20, "mountain": 3000}
-    amplitude = share * largest.get(kind, unit)
-    shape = (
-        "gauss" if forces or kind in ("eddy", "whirl") else str(random.choice(["gauss", "bell"]))
+    return Feature(
+        seed,
+        grid,
+        kind,
+        backgrounds[int(drawn.background * len(backgrounds))],
+        PLACES[int(drawn.place)],
+        bool(drawn.is_bell),
+        tuple(spot for spot in drawn.spots if spot.strength),
+        float(np.exp(drawn.log_amplitude(kind))),
+        float(np.exp(drawn.log_unit(kind))),
+        int(drawn.steps),
     )
-    return Feature(seed, grid, kind, background, place, shape, tuple(spots), amplitude, unit, steps)
+
+
+def _distance(spot: Spot, points: np.ndarray) -> np.ndarray:
+    """In radii."""
+    centre = np.divide(spot.centre, np.linalg.norm(spot.centre))
+    return np.sqrt(sum((a - b) ** 2 for a, b in zip(points, centre, strict=True))) / spot.radius
 
 
 def _profile(feature: Feature, points: np.ndarray) -> np.ndarray:
     total = np.zeros(points.shape[1:])
     for spot in feature.spots:
-        distance = np.linalg.norm(points.T - spot.centre, axis=-1).T / spot.radius
+        distance = _distance(spot, points)
         bell = 0.5 + 0.5 * np.cos(np.pi * np.minimum(distance, 1))
-        total += spot.strength * (bell if feature.shape == "bell" else np.exp(-(distance**2)))
+        total += spot.strength * (bell if feature.is_bell else np.exp(-(distance**2)))
     return total
 
 
@@ -145,8 +175,9 @@ def _swirl(feature: Feature, points: np.ndarray) -> np.ndarray:
     """A wind without divergence, whose top speed is about 1."""
     total = np.zeros(points.shape)
     for spot in feature.spots:
-        turning = np.cross(spot.centre, points, axisb=0, axisc=0) / spot.radius
-        distance = np.linalg.norm(points.T - spot.centre, axis=-1).T / spot.radius
+        turning = np.cross(spot.centre, points, axisb=0, axisc=0)
+        turning /= spot.radius * np.linalg.norm(spot.centre)
+        distance = _distance(spot, points)
         total += 2.3 * spot.strength * turning * np.exp(-(distance**2))
     return total
 
@@ -177,36 +208,28 @@ def problem(feature: Feature, equation, present: bool = True) -> Problem:
     return Problem(equation, initial)
 
 
-def shared_equation(features: list[Feature]):
-    """For features of one family and grid. Number i begins at step STRETCH * (i + 1).
+def shared_equation(feature: Feature):
+    """Of every feature of this family and grid. Call it with float64 on."""
+    equation, grid, dt = FAMILIES[feature.family], feature.grid, feature.dt
+    forced = {
+        kind: rate for kind, (own, _, rate) in KINDS.items() if rate and own == feature.family
+    }
 
-    Nothing is forced in the stretch that begins at step 0.
-    """
-    equation, dt = FAMILIES[features[0].family], features[0].dt
-    forced = [(i, one) for i, one in enumerate(features, 1) if KINDS[one.kind][2]]
-    names = sorted({KINDS[one.kind][2] for _, one in forced})
+    @jax.jit  # so that it is traced once
+    def rates(point, seconds):
+        seed = jnp.floor(seconds / (dt * STRETCH) + 0.25) - 1
+        now, drawn = seconds / dt - STRETCH * (seed + 1), Draws(seed, grid, jnp)
+        number = seed - len(KINDS) * jnp.floor((seed + 0.5) / len(KINDS))
+        is_kind = {kind: (number == list(KINDS).index(kind)) & (seed >= 0) for kind in forced}
+        size = sum(jnp.where(is_kind[kind], drawn.log_amplitude(kind), 0.0) for kind in forced)
+        total = 0.0
+        for spot in drawn.spots:
+            centre = [a + now * b for a, b in zip(spot.centre, spot.drift, strict=True)]
+            cosine = dot(point, centre) / jnp.sqrt(dot(centre, centre))
+            profile = spot.strength * jnp.exp(size + 2 * (cosine - 1) / spot.radius**2)
+            total += jnp.where(now > spot.onset, profile, 0.0) / (drawn.steps * dt)
+        return {rate: jnp.where(is_kind[kind], total, 0.0) for kind, rate in forced.items()}
 
-    def tendency(fields, place, seconds):
-        rates, now = dict.fromkeys(names, 0.0), seconds / dt
-        for number in range(max(len(one.spots) for _, one in forced)):
-            row = [0.0] * 6 + [1.0] + [0.0] * (2 + len(names))
-            for index, one in forced:
-                if number < len(one.spots):
-                    spot, begins = one.spots[number], STRETCH * index
-                    rate = one.amplitude * spot.strength / (one.steps * dt)
-                    own = [*spot.centre, *(spot.pace * spot.heading), spot.radius**-2, begins]
-                    own += [begins + spot.onset, *(rate * (n == KINDS[one.kind][2]) for n in names)]
-                    is_now = abs(now - (begins + STRETCH / 4)) < STRETCH / 2
-                    row = [jnp.where(is_now, float(a), b) for a, b in zip(own, row, strict=True)]
-            sharpness, begins, onset = row[6:9]
-            centre = [row[c] + (now - begins) * row[3 + c] for c in range(3)]
-            inverse = 1 / jnp.sqrt(sum(part * part for part in centre) + 1e-300)
-            offsets = (
-                a - b * inverse for a, b in zip([place.x, place.y, place.z], centre, strict=True)
-            )
-            profile = jnp.exp(-sharpness * sum(part * part for part in offsets))
-            for name, rate in zip(names, row[9:], strict=True):
-                rates[name] += jnp.where(now > onset, rate * profile, 0.0)
-        return rates
-
-    return with_tendency(equation, tendency) if forced else equation
+    if not forced:
+        return equation
+    return with_tendency(equation, lambda _, at, seconds: rates([at.x, at.y, at.z], seconds))

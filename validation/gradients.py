@@ -1,7 +1,7 @@
-"""The figures of docs/gradients.md and docs/tendencies.md.
+"""The figures of docs/gradients.md.
 
 python validation/gradients.py agreement|memory dense|tt
-python validation/gradients.py floor|source
+python validation/gradients.py floor
 """
 
 import os
@@ -10,14 +10,12 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import resource
 import sys
-import tempfile
 import time
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-import ttsphere
 from ttsphere.differentiable import Simulator
 
 CASE, RANK = "williamson5", 12
@@ -116,31 +114,8 @@ def floor():
             print(f"{case}, floor {level:g}: state {state:.1e}, derivative {tangent:.1e}")
 
 
-def source():
-    """A steady Gaussian source, whose total is known, in adaptive TT runs."""
-    grid = Simulator(case="williamson2", n=96, steps=1, backend="dense")
-    lon, lat = np.radians(grid.lons), np.radians(grid.lats)
-    points = np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)
-    for kilometres in (2000, 500, 100):
-
-        def rate(x, y, z, width=kilometres / 6371):
-            return 1e-3 * jnp.exp(2 * (0.96 * x + 0.224 * y + 0.168 * z - 1) / width**2)
-
-        for backend in ("dense", "tt"):
-            with tempfile.TemporaryDirectory() as folder:
-                result = ttsphere.run(
-                    tendency=lambda _, at, __, rate=rate: {"height": rate(at.x, at.y, at.z)},
-                    **{"case": "williamson2", "n": 96, "days": 0.25, "backend": backend},
-                    **{"out": folder, "no_fields": True, "progress": False},
-                )
-                mass = result.diagnostics().mass.values
-            supplied = 0.25 * 86400 * np.vdot(rate(*points), grid.area)
-            error = (mass[-1] - mass[0]) / supplied - 1
-            print(f"{kilometres} km, {backend}: {error:.1e}, rank {result.summary['max_rank']}")
-
-
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (agreement, memory, floor, source)}
+    parts = {part.__name__: part for part in (agreement, memory, floor)}
     if len(sys.argv) < 2 or sys.argv[1] not in parts:
         sys.exit(__doc__)
     flags = "--xla_disable_hlo_passes=cse_barrier_expander"

@@ -1,20 +1,23 @@
 """Does default TT hold every small feature that dense resolves, or say that it does not?
 
-    python validation/small_features.py [--count 200] [--only SEED,...] [--json FILE]
+    python validation/small_features.py [--count 200] [--first SEED] [--only SEED,...]
 
 A feature is the dense run less a dense run without it. TT is right if it is within 2% of that
-feature's peak in every cell, and has a source's mass to 1e-3.
+feature's peak in every cell, and has a source's mass to 1e-3. The whole default set is kept in
+results/small_features.json, and summed up in docs/checks.md.
 """
 
 import argparse
 import json
 from collections import Counter, defaultdict
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
 import jax
 import numpy as np
-from feature_problems import KINDS, STRETCH, Feature, draw, problem, shared_equation
+from feature_problems import KINDS, STRETCH, Feature, draw, kind_of, problem, shared_equation
+from speed_common import RESULTS, markdown, publish
 
 import ttsphere
 from ttsphere.fv_reference.solver import DenseSolver
@@ -28,9 +31,13 @@ from ttsphere.tt_solver.policy import RankPolicy
 from ttsphere.tt_solver.solver import TTSolver
 from ttsphere.tt_solver.tolerance import default_tolerance
 
-BOUND, MASS_BOUND = 0.02, 1e-3
-# Of every 200 seeds, the first go to each of these grids.
-GRIDS = {Grid(192): 160, Grid(192, 2): 20, Grid(384): 20}
+COUNT, BOUND, MASS_BOUND = 200, 0.02, 1e-3
+# The grids of each family, in turn. Each costs a compilation at every rank.
+GRIDS = {
+    "advection": [Grid(192)] * 3 + [Grid(384, 2)],
+    "water": [Grid(128)],
+    "water over a bed": [Grid(160)],
+}
 PINS = 16
 
 
@@ -81,22 +88,23 @@ def _end(solver, programs: dict, first: int, steps: int) -> np.ndarray:
     return fields[: solver.problem.equation.variables]
 
 
-def judge(features: list[Feature], only=None):
+def judge(features: list[Feature]):
     """Yields a row for each of these features, which have one family and grid."""
     with jax.enable_x64(True):
-        equation = shared_equation(features)
+        equation = shared_equation(features[0])
     setup = Discretisation(features[0].grid, features[0].dt, make_mesh(jax.devices()[:1]))
-    programs = defaultdict(dict)
-    for index, feature in enumerate(features, 1):
-        if only and feature.seed not in only:
-            continue
-        posed, span = problem(feature, equation), (STRETCH * index, feature.steps)
+    programs, plain = defaultdict(dict), {}
+    for feature in features:
+        posed, span = problem(feature, equation), (STRETCH * (feature.seed + 1), feature.steps)
         policy = RankPolicy(default_tolerance(posed, setup), is_default=True)
         solver = SharingTT(posed, setup, policy)
         tt = _end(solver, programs["tt"], *span)
         dense = _end(SharingDense(posed, setup), programs["dense"], *span)
-        plain = SharingDense(problem(feature, equation, present=False), setup)
-        own, miss = dense - _end(plain, programs["dense"], 0, feature.steps), tt - dense
+        if (key := (feature.background, feature.steps)) not in plain:
+            without = SharingDense(problem(replace(feature, unit=1.0), equation, False), setup)
+            plain[key] = _end(without, programs["dense"], 0, feature.steps)
+        unit = feature.unit if feature.family == "advection" else 1.0  # which is linear
+        own, miss = dense - unit * plain[key], tt - dense
 
         groups = [[-1]] if "dye" in feature.kind or len(own) == 1 else [[0], [1, 2, 3]]
         error = max(abs(miss[group]).max() / abs(own[group]).max() for group in groups)
@@ -116,41 +124,42 @@ def judge(features: list[Feature], only=None):
 
 
 def _table(rows: list[dict]) -> str:
-    lines = ["| Kind | Right | Flagged | Wrong in silence | Worst error | Worst mass | Ranks |"]
-    lines.append("|---" * 7 + "|")
+    table = [["Kind", "Right", "Flagged", "Wrong in silence", "Worst error", "In mass", "Ranks"]]
     for kind in [*KINDS, "all"]:
         if own := [row for row in rows if kind in (row["kind"], "all")]:
             counts, ranks = Counter(row["verdict"] for row in own), [r["max_rank"] for r in own]
             error, mass = (max(row[name] for row in own) for name in ("error", "mass_error"))
-            lines.append(
-                f"| {kind} | {counts['right']} | {counts['flagged']} | "
-                f"{counts['wrong in silence']} | {error:.2%} | {f'{mass:.0e}' if mass else ''} | "
-                f"{min(ranks)} to {max(ranks)} |"
-            )
-    return "\n".join(lines)
+            tallies = (str(counts[name]) for name in ("right", "flagged", "wrong in silence"))
+            worst = f"{error:.0e}", f"{mass:.0e}" if mass else ""
+            table.append([kind, *tallies, *worst, f"{min(ranks)} to {max(ranks)}"])
+    return markdown(table)
+
+
+def keep(rows: list[dict]) -> None:
+    lines = (json.dumps(row) for row in sorted(rows, key=lambda row: row["seed"]))
+    (RESULTS / "small_features.json").write_text("[\n" + ",\n".join(lines) + "\n]\n")
+    publish("features", _table(rows), page=Path(__file__).parents[1] / "docs" / "checks.md")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--count", type=int, default=200)
+    parser.add_argument("--count", type=int, default=COUNT)
     parser.add_argument("--first", type=int, default=0, help="seed")
     parser.add_argument("--only", type=lambda text: {int(seed) for seed in text.split(",")})
-    parser.add_argument("--json", type=Path, help="where to write every problem's row")
     options = parser.parse_args()
     ttsphere.setup()
-    grids = [grid for grid, count in GRIDS.items() for _ in range(count)]
     groups, rows = defaultdict(list), []
-    for seed in range(options.first, options.first + options.count):
-        feature = draw(seed, grids[seed % len(grids)])
+    for seed in sorted(options.only or range(options.first, options.first + options.count)):
+        grids = GRIDS[KINDS[kind_of(seed)][0]]
+        feature = draw(seed, grids[seed // len(KINDS) % len(grids)])
         groups[feature.grid, feature.family].append(feature)
     for features in groups.values():
-        for row in judge(features, options.only):
-            print(*row.values(), flush=True)
+        for row in judge(features):
+            print(json.dumps(row), flush=True)
             rows.append(row)
     print(_table(rows))
-    if options.json:
-        lines = (json.dumps(row) for row in sorted(rows, key=lambda row: row["seed"]))
-        options.json.write_text("[\n" + ",\n".join(lines) + "\n]\n")
+    if sorted(row["seed"] for row in rows) == list(range(COUNT)):
+        keep(rows)
 
 
 if __name__ == "__main__":

@@ -145,7 +145,7 @@ def test_a_tracer_is_allowed_the_same_share_in_any_unit():
     shares = []
     for unit in (1e-12, 1.0, 1e12):
         sizes = np.array([0.1, 0.1, 0.1, 0.1, unit])
-        allowed = allowance(problem.equation, 16, rule, Extent(sizes, sizes, 0 * sizes))
+        allowed = allowance(problem.equation, 16, rule, Extent(sizes, sizes, 0 * sizes, 0 * sizes))
         shares.append([allowed.rms[4] / unit, allowed.cell[4] / unit, allowed.weight[4] * unit])
     np.testing.assert_allclose(shares, [shares[1]] * 3, rtol=1e-12)
 
@@ -153,7 +153,7 @@ def test_a_tracer_is_allowed_the_same_share_in_any_unit():
 def test_float32_and_a_huge_grid_say_what_they_cannot_see(solvers):
     for n, precision, words in [(64, "float32", "in float32"), (16384, "float64", "one cell in 9")]:
         solver = solvers.tt("williamson2", n, precision=precision)
-        arguments = solver.problem.equation, solver.discretisation, solver.rule, np.ones((3, 4))
+        arguments = solver.problem.equation, solver.discretisation, solver.rule, np.ones((4, 4))
         (note,) = notes.blind_spots(*arguments)
         assert words in note and notes.UNASSURED in note
 

@@ -90,6 +90,11 @@ class Simulator:
         self.steps: int = plan.schedule.steps
         self.seconds = np.array([plan.schedule.seconds(s) for s in (0, *self._blocks.outputs)])
         self.notes: list[str] = [*plan.notes, *solver.notes]
+        if tendency and settings.backend == "tt":
+            self.notes.append(
+                "a Simulator does not watch its tendency, so a part of it that fits between TT's "
+                "sampled lines is not assured; check the rank with ttsphere.compare"
+            )
 
     @cached_property
     def _points(self) -> np.ndarray:

@@ -17,8 +17,9 @@ RANGE_SHARE = 1e-5
 COARSE = 192
 # Or this share of the most that a forcing adds in a step, if less: a weak one would never add up.
 DRIVE_SHARE = 0.02
-# A forcing that fades in or out tightens the allowance by no more than this.
-MOST_TIGHTENING = 100
+# A faint forcing or feature tightens the allowance by no more than the first factor. One that asks
+# for more than the second is beyond help, as is a forcing that has yet to fade in.
+MOST_TIGHTENING, HOPELESS = 1e3, 1e5
 # Below this many units in the last place, an allowance would chase the arithmetic's own noise.
 NOISE = 200
 # A feature four cells across has about this Frobenius norm for each unit of its peak.
@@ -41,7 +42,8 @@ class Extent(NamedTuple):
 
     range: Value
     magnitude: Value
-    drive: Value  # the most that a forcing has lately added to a cell in one step
+    drive: Value  # the most that a forcing has so far added to a cell in one step
+    finest: Value  # what a small feature of the start, bed or wind lets a cell lose, or 0
 
 
 class Allowance(NamedTuple):
@@ -59,23 +61,24 @@ def range_share(n: int) -> float:
 def allowance(equation: Any, size: int, rule: Rule, extent: Extent) -> Allowance:
     xp = extent.range.__array_namespace__()
     limits = xp.finfo(extent.range.dtype)
-    spread, magnitude = (xp.maximum(one, extent.drive) for one in extent[:2])
-    is_empty = magnitude < float(limits.tiny) ** 0.6
-    spread, magnitude = xp.where(is_empty, 1, spread), xp.where(is_empty, 1, magnitude)
-    drive, unit = xp.where(is_empty, 0, extent.drive), magnitude
+    is_empty = extent.magnitude < float(limits.tiny) ** 0.6
+    spread, magnitude = (xp.where(is_empty, 1, one) for one in extent[:2])
+    requests, unit = [DRIVE_SHARE * extent.drive, extent.finest], magnitude
     if isinstance(equation, ShallowWater):
         in_flow = xp.arange(equation.variables) < FLOW
         waves = xp.maximum(extent.range[0], FROUDE * extent.range[1:FLOW].max())
-        drive = xp.where(in_flow, extent.drive[:FLOW].max(), drive)
+        requests = [xp.where(in_flow, one[:FLOW].max(), one) for one in requests]
         # A tracer is stored times the depth, so it cannot be held more finely than the flow.
-        spread = xp.where(in_flow, xp.maximum(waves, drive), xp.maximum(spread, waves * magnitude))
+        spread = xp.where(in_flow, waves, xp.maximum(spread, waves * magnitude))
         magnitude = xp.where(in_flow, xp.maximum(extent.magnitude[:FLOW].max(), 1), magnitude)
         unit = xp.where(in_flow, 1, unit)
     elif isinstance(equation, Diffusion):
         unit = xp.ones_like(unit)
     unit = xp.where(rule.is_default, unit, 1)
-    own = rule.share * spread
-    own = xp.where(drive > 0, xp.clip(DRIVE_SHARE * drive, own / MOST_TIGHTENING, own), own)
+    own = usual = rule.share * spread
+    for request in requests:
+        granted = xp.maximum(request, usual / MOST_TIGHTENING)
+        own = xp.where(request * HOPELESS > usual, xp.minimum(own, granted), own)
     cell = rule.tol * unit * (size / NARROWEST_NORM)
     cell = xp.where(rule.is_default, xp.minimum(cell, own), cell)
     noise = float(limits.eps) * magnitude

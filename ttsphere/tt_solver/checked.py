@@ -32,8 +32,8 @@ DOUBT_ABOVE = 30
 SUDDEN = 0.3
 # If an allowance changes by this factor in one step, the variables were weighed wrongly.
 STALE = 30
-# The share of `Extent.drive` that is remembered after a step.
-DRIVE_MEMORY = 0.9
+# The share of an error at the grid's scale that outlives a step.
+FADING = 0.95
 # After a step that no redoing could mend, this many are not undone for their misses.
 RESPITE = 16
 
@@ -71,15 +71,20 @@ class Outcome(NamedTuple):
     faulty: Value
 
 
-def _extent(layout: Layout, state: TTState, drive: jax.Array) -> Extent:
-    """Taken where the sampled lines cross, since they pass through every feature."""
+def _extent(layout: Layout, state: TTState, added: jax.Array) -> Extent:
+    """Taken where the sampled lines cross, since they pass through every feature.
+
+    `added` is the most that a forcing added, which counts even if the step missed it.
+    """
     rows = jnp.take_along_axis(state.bases, state.picks[:, :, None], axis=-1, mode="clip")
     values = jnp.einsum(
         "tai,tfab,tbj->ftij", rows[:, 0], state.core, rows[:, 1], precision="highest"
     )
-    local = [values.max(axis=(1, 2, 3)), -values.min(axis=(1, 2, 3)), drive]
-    high, low, drive = jax.lax.pmax(jnp.stack(local), AXIS)
-    return Extent(high + low, jnp.maximum(high, low), drive)
+    local = [values.max(axis=(1, 2, 3)), -values.min(axis=(1, 2, 3)), added]
+    high, low, added = jax.lax.pmax(jnp.stack(local), AXIS)
+    _, _, drive, finest = state.extent[0]
+    sizes = high + low, jnp.maximum(high, low), drive
+    return Extent(*(jnp.maximum(one, added) for one in sizes), finest)
 
 
 def _judged(
@@ -90,12 +95,12 @@ def _judged(
     before = allowing(Extent(*state.extent[0]))
     after, misses = step(before.weight, state)
 
-    drive, sighting = DRIVE_MEMORY * Extent(*state.extent[0]).drive, None
+    added, sighting = jnp.zeros_like(before.cell), None
     if getattr(equation, "forcing", None):
         trains = [state.factors, *tables.read]
         sighting = watch.if_due(layout, tables.flow, trains, after.bases, after.picks, state.step)
-        drive = jnp.maximum(drive, sighting.peak.max(axis=0))
-    extent = _extent(layout, after, drive)
+        added = sighting.peak.max(axis=0)
+    extent = _extent(layout, after, added)
     # A step that broke down must not spoil the judgement of its own redoing.
     extent = Extent(*jnp.where(jnp.isfinite(jnp.stack(extent)), jnp.stack(extent), state.extent[0]))
     allowed = allowing(extent)
@@ -129,9 +134,12 @@ def _judged(
         first_doubt[:, 0] == NEVER
     )
     here = jnp.column_stack([jnp.broadcast_to(after.step, worst.shape), found.place])
+    fading = jnp.array([[1], [1], [FADING]], state.error.dtype)
     after = after._replace(
         extent=jnp.broadcast_to(jnp.stack(extent), state.extent.shape),
-        error=state.error.at[:, 1].set(jnp.hypot(state.error[:, 1], found.rms)),
+        error=jnp.hypot(
+            state.error * fading, jnp.stack([0 * found.rms, found.lasting, found.rms], 1)
+        ),
         doubt=jnp.hstack([jnp.where(is_first[:, None], here, first_doubt), given_up]),
     )
     return Outcome(

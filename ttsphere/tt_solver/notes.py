@@ -12,6 +12,7 @@ from ttsphere.tt_solver import start, watch
 from ttsphere.tt_solver.allowance import NOISE, Extent, Rule, allowance
 from ttsphere.tt_solver.policy import RankPolicy
 from ttsphere.tt_solver.step import NEVER
+from ttsphere.tt_solver.survey import SURE_SPACING
 
 # Every such note has these words, so that a script can look for them.
 UNASSURED = "not assured"
@@ -68,12 +69,12 @@ def blind_spots(
     """What the grid's size and the arithmetic keep a run from seeing. `extent` is the start's."""
     grid = setup.grid
     gap = -(-(grid.tile_size - 1) // max(start.checked_lines(grid) - 1, 1))
-    if gap > start.SURE_SPACING:
+    if gap > SURE_SPACING:
         yield (
             f"at this size the start and any bed or wind were checked at one cell in {gap} each "
             f"way, so features under {gap + 2} cells across are {UNASSURED}; widen any such"
         )
-    if getattr(equation, "forcing", None) and (gap := watch.spacing(grid)) > start.SURE_SPACING:
+    if getattr(equation, "forcing", None) and (gap := watch.spacing(grid)) > SURE_SPACING:
         yield (
             f"at this size each step watches the tendency at one cell in {gap} each way, so a part "
             f"of it under {gap + 2} cells across can be seen up to {gap * gap} steps late and is "
@@ -87,7 +88,7 @@ def blind_spots(
             f"in float32, features under about {least * equation.scales[0]:.1g} in the first "
             f"variable's units are {UNASSURED}, anywhere and from the start; use float64"
         )
-    elif np.any((parts.range > noise / 10) & (parts.range < 30 * noise)):
+    elif np.any((parts.range > noise / 10) & (parts.range < SURELY_HELD * noise)):
         yield (
             "the start varies by little more than the rounding of its own level, so that variation "
             f"is {UNASSURED}; lower the level, or enlarge the variation"

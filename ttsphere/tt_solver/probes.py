@@ -12,6 +12,8 @@ from ttsphere.tt import fibres
 PROBES = 1
 # The worst lines of each axis, which the host may add to the bases.
 KEPT_LINES = 4
+# The smooth part of a miss is its mean under this window.
+WINDOW = np.hanning(10)[1:-1] / np.hanning(10).sum()
 GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -26,6 +28,7 @@ class Findings(NamedTuple):
     """For each tile."""
 
     rms: jax.Array  # (tile, variable): the estimate of the miss over all its cells, scaled
+    lasting: jax.Array  # the same of its smooth part, which the scheme does not soon damp
     worst: jax.Array  # the largest miss, in allowances
     place: jax.Array  # (tile, 2): the row and column of that
     shapes: jax.Array  # (tile, axis, KEPT_LINES, cell): the worst lines' misses, in allowances
@@ -48,14 +51,24 @@ def findings(misses: Misses | jax.Array, cell_allowance: jax.Array, bases: jax.A
     if not isinstance(misses, Misses):
         shapes = jnp.zeros((len(misses), 2, KEPT_LINES, size), misses.dtype)
         weakest = jnp.argmax(abs(bases[:, :, -1]), axis=-1).astype(jnp.int32)
-        return Findings(misses, shapes[:, 0, 0, 0], weakest, shapes)
+        return Findings(misses, misses, shapes[:, 0, 0, 0], weakest, shapes)
     tiles, _, _, count, _ = misses.values.shape
     relative = misses.values * (1 / cell_allowance)[:, None, None]
     peaks, squares = abs(relative).max(axis=-1), jnp.sum(relative * relative, axis=-1)
     # The fit's own lines add what it truncates at a small feature, which a probe seldom meets.
     widths = fibres.nearest_counts(misses.lines[:, ::-1, :-PROBES], size)
     widths = jnp.concatenate([widths, jnp.full((tiles, 2, PROBES), size / PROBES)], axis=-1)
-    rms = jnp.sqrt(jnp.sum(squares * widths[:, :, None].astype(peaks.dtype), axis=(1, 3)) / 4)
+    blocks = relative[..., : size - size % len(WINDOW)].reshape(
+        *peaks.shape, size // len(WINDOW), len(WINDOW)
+    )
+    smooth = len(WINDOW) * jnp.sum(
+        jnp.sum(blocks * WINDOW.astype(peaks.dtype), axis=-1) ** 2, axis=-1
+    )
+    rms, lasting = (
+        jnp.sqrt(jnp.sum(one * widths[:, :, None].astype(one.dtype), axis=(1, 3)) / 4)
+        * (cell_allowance / size)
+        for one in (squares, smooth)
+    )
 
     worst, order = jax.lax.top_k(peaks.reshape(tiles, 2, -1), KEPT_LINES)
     flat = misses.values.reshape(tiles, 2, -1, size)
@@ -68,4 +81,4 @@ def findings(misses: Misses | jax.Array, cell_allowance: jax.Array, bases: jax.A
         jnp.stack([across[:, 1], along[:, 1]], axis=-1),
     )
     place = jnp.where(worst[:, 0, :1] > worst[:, 1, :1], on_column, on_row)
-    return Findings(rms * cell_allowance / size, worst.max(axis=(1, 2)), place, shapes)
+    return Findings(rms, lasting, worst.max(axis=(1, 2)), place, shapes)

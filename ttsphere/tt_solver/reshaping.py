@@ -14,7 +14,7 @@ from ttsphere.tt_solver.start import stacked
 
 def extent_between(low: np.ndarray, high: np.ndarray) -> np.ndarray:
     """An `allowance.Extent`, stacked."""
-    return np.stack([high - low, np.maximum(high, -low), np.zeros_like(high)])
+    return np.stack([high - low, np.maximum(high, -low), 0 * high, 0 * high])
 
 
 def extent_of(factors: Factors) -> np.ndarray:

@@ -1,5 +1,6 @@
 """A compressed state on the host, still compressed."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -72,10 +73,10 @@ class TTSnapshot:
 
         NaN if some of the run went unmeasured.
         """
-        once, stepwise = np.sqrt(np.mean(self.error**2, axis=0))
-        if isinstance(self.equation, ShallowWater):  # waves share an error among the flow
-            once, stepwise = (np.linalg.norm(one[None, :FLOW], axis=1) for one in (once, stepwise))
-        error = float(np.hypot(once[0], max(self.step, 1) ** COHERENCE * stepwise[0]))
+        # Waves share an error among height and momentum.
+        shared = FLOW if isinstance(self.equation, ShallowWater) else 1
+        once, lasting, recent = np.sqrt(np.mean(self.error[..., :shared] ** 2, axis=(0, 2)))
+        error = math.hypot(once, max(self.step, 1) ** COHERENCE * lasting, recent)
         core = self.groups[0].core[:, 0]
         size = float(np.linalg.norm(core)) / (len(core) ** 0.5 * self.grid.tile_size)
         return error / size if size else error

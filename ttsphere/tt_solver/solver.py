@@ -22,7 +22,7 @@ from ttsphere.sphere.grid import Grid
 from ttsphere.tt import TensorTrain, fibres
 from ttsphere.tt.factorise import single_threaded
 from ttsphere.tt.factors import Factors, ranks_of
-from ttsphere.tt_solver import checked, diffusion, filled, notes, reshaping, start
+from ttsphere.tt_solver import checked, diffusion, filled, notes, reshaping, start, survey
 from ttsphere.tt_solver import step as stepping
 from ttsphere.tt_solver.allowance import (
     Allowance,
@@ -94,15 +94,20 @@ class TTSolver(ShardedSolver[TTState]):
         return np.minimum(rms * self.size, SPREAD_OUT * cell if self.policy.is_default else np.inf)
 
     @cached_property
-    def _surveys(self) -> list[start.Survey]:
+    def _surveys(self) -> list[survey.Survey]:
         grid = self.discretisation.grid
-        return [start.survey(self.problem, grid, tile) for tile in range(grid.tile_count)]
+        return [survey.survey(self.problem, grid, tile) for tile in range(grid.tile_count)]
 
     @cached_property
     def _surveyed(self) -> np.ndarray:
         """The `Extent` of every field of the start, stacked."""
-        lows, highs, _ = zip(*self._surveys, strict=True)
-        return reshaping.extent_between(np.min(lows, axis=0), np.max(highs, axis=0))
+        lows, highs, *_ = zip(*self._surveys, strict=True)
+        extent = reshaping.extent_between(np.min(lows, axis=0), np.max(highs, axis=0))
+        asked = survey.finest(
+            self.problem.equation, self._surveys, extent[0], self.discretisation.dt
+        )
+        extent[3, : len(asked)] = asked
+        return extent
 
     def _fitted(
         self, subject: str, wanted: slice, aim: np.ndarray, limit: np.ndarray, max_rank: int
@@ -132,7 +137,8 @@ class TTSolver(ShardedSolver[TTState]):
         allowed, count = 0.3 * self.policy.tol * self.size, self.problem.equation.variables
         if not self.policy.is_default:
             return allowed
-        (variation, magnitude, _), own = self._surveyed[:, 0], self._surveyed[0, count:].max()
+        (variation, magnitude), own = self._surveyed[:2, 0], self._surveyed[0, count:].max()
+        own = survey.small_features(self._surveys)[count:].max() or own
         allowed = min(allowed, SPREAD_OUT * float(self.rule.share) * own) or allowed
         if isinstance(self.problem.equation, Advection) and magnitude:
             # An error in the wind acts on the whole tracer, and is judged against its variation.
@@ -250,6 +256,7 @@ class TTSolver(ShardedSolver[TTState]):
         rank = min(max(max(train.ranks) for train in trains), self.size)
         factors = start.stacked(trains, rank)
         extent = reshaping.extent_of(factors)
+        extent[3] = self._surveyed[3, : extent.shape[1]]
         allowed = self.allowed(extent)
         factors = reshaping.at_rank(factors, rank, allowed.weight)
         needed = modes_needed(factors, self.rule, allowed)
@@ -260,7 +267,7 @@ class TTSolver(ShardedSolver[TTState]):
 
     def _fresh(self, factors: Factors, step: Any, extent: np.ndarray, missed: Any) -> TTState:
         tiles, variables = factors.core.shape[:2]
-        error = np.zeros((tiles, 2, variables))
+        error = np.zeros((tiles, 3, variables))
         error[:, 0] = missed
         extents, doubt = np.tile(extent, (tiles, 1, 1)), np.full((tiles, 4), NEVER, np.int64)
         return TTState(*factors, None, None, np.int64(step), extents, error, doubt)

@@ -5,22 +5,21 @@ surveyed before it, and its result is compared with them after it, both a band o
 """
 
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ttsphere import tt
-from ttsphere.scheme.problem import SURVEY_SIZE, Problem
+from ttsphere.scheme.problem import Problem
 from ttsphere.scheme.tiled import tile_fields
 from ttsphere.sphere.bands import row_bands
 from ttsphere.sphere.grid import Grid, spread
 from ttsphere.tt.factors import Factors, from_train, padded
+from ttsphere.tt_solver.survey import SURE_SPACING, Survey, survey
 
 # Cross approximation may ask for this many values per cell of a tile's side.
 BUDGET_PER_CELL = 40_000
-# A lattice with this many cells between its lines meets any feature four cells across.
-SURE_SPACING = 3
 # A face up to the first size is checked in every cell, and none on more lines than the second.
 WHOLLY_CHECKED, MOST_CHECKED_LINES = 1024, 2048
 # The result is wrong if it misses them by this many times its aim, and by more than rounding.
@@ -35,14 +34,6 @@ QUICKLY_DECOMPOSED = 256
 RIPPLE = 1e-3
 
 
-class Survey(NamedTuple):
-    """Of each scaled field on one tile."""
-
-    low: np.ndarray
-    high: np.ndarray
-    hints: np.ndarray  # (field, 2, 2): the row and column of those two
-
-
 class Fitted(NamedTuple):
     train: tt.TensorTrain
     missed: np.ndarray  # the rms error of each field, beyond the arithmetic's own
@@ -53,32 +44,6 @@ def checked_lines(grid: Grid) -> int:
     """Rows, and also columns, of each tile."""
     lines = min(max(WHOLLY_CHECKED, grid.n // SURE_SPACING + 2), MOST_CHECKED_LINES)
     return min(-(-lines // grid.tiles_per_edge), grid.tile_size)
-
-
-def _looks(problem: Problem, grid: Grid, tile: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """The rows and columns of each band of the survey, and of what the problem points out."""
-    size, (own_face, *origin) = grid.tile_size, grid.tile_origin(tile)
-    lines = min(size // SURE_SPACING + 2, WHOLLY_CHECKED // grid.tiles_per_edge)
-    cells = spread(max(lines, SURVEY_SIZE), size)
-    yield from ((cells[band], cells) for band in row_bands(len(cells), len(cells)))
-    for face, *both in problem.focus.cells(grid, 0.0, SURVEY_SIZE) if problem.focus else ():
-        rows, columns = (one - first for one, first in zip(both, origin, strict=True))
-        rows, columns = (one[(one >= 0) & (one < size)] for one in (rows, columns))
-        if face == own_face and len(rows) and len(columns):
-            yield rows, columns
-
-
-def survey(problem: Problem, grid: Grid, tile: int) -> Survey:
-    values, places = [], []
-    for rows, columns in _looks(problem, grid, tile):
-        fields = tile_fields(problem, grid, tile, rows, columns)
-        flat = fields.reshape(len(fields), -1)
-        where = np.stack([flat.argmin(axis=1), flat.argmax(axis=1)], axis=1)
-        values.append(np.take_along_axis(flat, where, axis=1) * [-1, 1])
-        places.append(np.stack([rows[where // len(columns)], columns[where % len(columns)]], -1))
-    best = np.argmax(values, axis=0)[None, ..., None]
-    low, high = (np.max(values, axis=0) * [-1, 1]).T
-    return Survey(low, high, np.take_along_axis(np.array(places), best, axis=0)[0])
 
 
 def tile_train(
@@ -92,7 +57,7 @@ def tile_train(
 ) -> Fitted:
     """Some scaled fields of one tile's start, each to its `rms` error if `max_rank` allows."""
     size, (face, *origin) = grid.tile_size, grid.tile_origin(tile)
-    low, high, places = (one[wanted] for one in seen or survey(problem, grid, tile))
+    low, high, places = (one[wanted] for one in (seen or survey(problem, grid, tile))[:3])
     numbers, scales = np.arange(len(problem.equation.scales))[wanted], problem.equation.scales
     magnitude = np.maximum(high, -low)
     level = np.where(high - low < RIPPLE * magnitude, low, 0.0)

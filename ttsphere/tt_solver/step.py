@@ -46,8 +46,9 @@ class TTState(NamedTuple):
     picks: Value  # (tile, axis, fibre): the rows and columns that are sampled, padded likewise
     mass: Value  # (tile, conserved variable): what the fluxes through its sides have left
     step: Value
-    extent: Value  # (tile, 3, variable): an `allowance.Extent`, the same in every tile
-    # (tile, 2, variable), scaled: the rms lost on the host, and by the steps, summed in squares
+    extent: Value  # (tile, 4, variable): an `allowance.Extent`, the same in every tile
+    # (tile, 3, variable), scaled and summed in squares: the rms lost on the host, the smooth part
+    # of what all steps lost, and the whole of what the latest lost
     error: Value
     # (tile, 4): the step, row and column from which the run is not assured, then the last step that
     # no redoing could mend

@@ -23,7 +23,7 @@ from ttsphere.tt import fibres
 from ttsphere.tt.factors import Factors
 from ttsphere.tt.linalg import Linalg
 from ttsphere.tt_solver.lines import linalg_for
-from ttsphere.tt_solver.start import SURE_SPACING
+from ttsphere.tt_solver.survey import SURE_SPACING
 
 # Lines along a face's side: up to the first, every other one is watched, and never over the second.
 CHEAP_LINES, MOST_LINES = 192, 1024
@@ -57,11 +57,15 @@ def _at(array: jax.Array, lines: jax.Array) -> jax.Array:
     return jnp.take_along_axis(array, lines[:, :, None], axis=-1, mode="clip")
 
 
+def _times(linalg: Linalg, fields: jax.Array, matrix: jax.Array) -> jax.Array:
+    """Each field, of (tile, field, row, column), times its tile's matrix."""
+    flat = linalg.matmul(fields.reshape(len(fields), -1, fields.shape[-1]), matrix)
+    return flat.reshape(*fields.shape[:3], -1)
+
+
 def _block(linalg: Linalg, core: jax.Array, rows: jax.Array, columns: jax.Array) -> jax.Array:
     """(tile, field, row, column), from the two bases at some rows and columns."""
-    left = jnp.einsum("tai,tfab->tfib", rows, core, precision="highest")
-    flat = linalg.matmul(left.reshape(len(left), -1, left.shape[-1]), columns)
-    return flat.reshape(*left.shape[:3], -1)
+    return _times(linalg, jnp.einsum("tai,tfab->tfib", rows, core, precision="highest"), columns)
 
 
 def if_due(layout: Layout, *arguments: Any) -> Sighting:
@@ -96,26 +100,31 @@ def sight(
         rates = forced.added(stencil.equation, fields, position, moment.seconds)
         return moment.dt * jnp.stack(rates, axis=1)
 
-    crossings = added(*([_at(table, picks)[:, axis] for table in tables] for axis in (0, 1)))
-    both, fits = [trains[0].bases, last_bases], []
-    for bases in both:
-        inverses = fibres.interpolators(linalg, bases, picks).mT
-        fits.append(_block(linalg, crossings, inverses[:, 0], inverses[:, 1]))
-
     lines = jnp.broadcast_to(lattice(grid, step), (len(picks), *lattice(grid, 0).shape))
-    watched = [_at(table, lines) for table in [*tables, *both]]
-    columns, bands = [one[:, 1] for one in watched], -(-grid.tile_size // (spacing(grid) * BAND))
+    count, bands = lines.shape[-1], -(-grid.tile_size // (spacing(grid) * BAND))
+    columns = [_at(table, jnp.concatenate([lines, picks], axis=-1))[:, 1] for table in tables]
+    on_picks = added([_at(table, picks)[:, 0] for table in tables], columns)
+    # From values at the picks to values on the lattice, by the first bases and by the last.
+    both = jnp.stack([trains[0].bases, last_bases], axis=1).reshape(-1, *last_bases.shape[1:])
+    inverses = fibres.interpolators(linalg, both, jnp.repeat(picks, 2, axis=0))
+    spreading = linalg.matmul(inverses.mT, _at(both, jnp.repeat(lines, 2, axis=0)))
+    spreading = spreading.reshape(len(picks), 2, *spreading.shape[1:]).swapaxes(1, 2)
+    by_line = on_picks.swapaxes(1, 2).reshape(*picks[:, 0].shape, -1)
 
     def one_band(_: None, rows: list[jax.Array]) -> tuple[None, tuple]:
-        values = added(rows[:-2], columns[:-2])
-        first, last = (
-            abs(values - _block(linalg, *one))
-            for one in zip(fits, rows[-2:], columns[-2:], strict=True)
-        )
+        values = added(rows[:-1], columns)
+        tiles, fields, height, width = values.shape
+        # Columns + rows - crossings: exact if either basis spans the forcing.
+        from_rows = linalg.matmul(rows[-1].mT.reshape(tiles, 2 * height, -1), by_line)
+        rest = values.swapaxes(1, 2)[:, None] - from_rows.reshape(tiles, 2, height, fields, width)
+        at_picks = rest[..., count:].reshape(tiles, 2, height * fields, -1)
+        from_columns = linalg.matmul(at_picks, spreading[:, 1]).reshape(*rest.shape[:-1], count)
+        first, last = abs(rest[..., :count] - from_columns).transpose(1, 0, 3, 2, 4)
         peak, unfitted = (one.max(axis=(2, 3)) for one in (abs(values), jnp.fmin(first, last)))
         return None, (peak, first.max(axis=3), first.max(axis=2), unfitted)
 
-    banded = [jnp.moveaxis(one[:, 0].reshape(*one.shape[::2], bands, -1), 2, 0) for one in watched]
+    watched = [*(_at(table, lines)[:, 0] for table in tables), spreading[:, 0]]
+    banded = [jnp.moveaxis(one.reshape(*one.shape[:-1], bands, -1), -2, 0) for one in watched]
     peak, by_row, by_column, unfitted = jax.lax.scan(one_band, None, banded)[1]
     new = [jnp.moveaxis(by_row, 0, 2).reshape(by_column.shape[1:]), by_column.max(axis=0)]
     return Sighting(peak.max(axis=0), jnp.stack(new, axis=2), unfitted.max(axis=0))
