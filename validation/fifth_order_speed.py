@@ -5,6 +5,7 @@
 Both sides of each ratio are measured here, in about two minutes.
 """
 
+import os
 import tempfile
 
 from fifth_order import MANUAL
@@ -15,17 +16,27 @@ from speed_common import publish
 from ttsphere.benchmarks.tables import duration
 
 
-def rows():
-    theirs = yardstick(int) * 1024**2
-    sizes = {1024: 8, 256: 50, 32: 1000}
-    pace = {
-        n: timed(n, None, steps, order=5, flux="roe").seconds_per_step for n, steps in sizes.items()
-    }
-    details = f"{duration(pace[1024])} against {duration(theirs)}"
-    yield ratio("A dense step over the yardstick's, C1024", pace[1024] / theirs, details)
-    small, large = (1e9 * pace[n] / (6 * n * n) for n in (32, 256))
+def pace(n, steps):
+    """The better of two runs, in seconds a cell and step."""
+    runs = (timed(n, None, steps, order=5, flux="roe") for _ in range(2))
+    return min(run.seconds_per_step for run in runs) / (6 * n * n)
+
+
+def small_grid(cores):
+    small, large = 1e9 * pace(32, 1000), 1e9 * pace(256, 50)
     details = f"{small:.0f} ns a step against {large:.0f} ns"
-    yield ratio("A cell at C32 over one at C256", small / large, details)
+    return ratio(f"A cell at C32 over one at C256, {cores}", small / large, details)
+
+
+def rows():
+    ours, theirs = pace(1024, 32) * 6 * 1024**2, min(yardstick(int) for _ in range(2)) * 1024**2
+    details = f"{duration(ours)} against {duration(theirs)}"
+    yield ratio("A dense step over the yardstick's, C1024", ours / theirs, details)
+    yield small_grid("two cores")
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(cores)})
+    yield small_grid("one core")
+    os.sched_setaffinity(0, cores)
 
     options = "--order 5 --case williamson6 --n 32 --days 1 --backend dense"
     with tempfile.TemporaryDirectory() as out:

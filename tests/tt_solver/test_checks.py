@@ -6,12 +6,14 @@ from importlib import import_module
 from pathlib import Path
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
 from ttsphere import cases
 from ttsphere.config.options import Config
 from ttsphere.diagnostics.departures import departures
+from ttsphere.equations.forced import with_tendency
 from ttsphere.scheme.problem import Problem
 from ttsphere.simulation.plan import make_plan
 from ttsphere.sphere.grid import Grid
@@ -37,11 +39,13 @@ def generator():
 def test_seeded_features_in_the_start_and_the_wind_are_right(generator):
     judging, problems = generator
     drawn = (problems.draw(seed, Grid(N)) for seed in (0, 30, 21))
-    features = [replace(one, unit=1e-9) for one in drawn]
-    features[:2] = replace(features[0], amplitude=1e-11), replace(features[1], amplitude=1e-15)
+    blob, other, eddy = (replace(one, unit=1e-9) for one in drawn)
+    ripple = replace(other, amplitude=1e-15, background="uniform")
+    features = [replace(blob, amplitude=1e-11), ripple, eddy, replace(ripple, background="sloped")]
     rows = list(judging.judge(features))
-    assert [row["kind"] for row in rows] == ["blob", "blob", "eddy"]
-    assert [row["verdict"] for row in rows] == ["right"] * 3, rows
+    assert [row["kind"] for row in rows] == ["blob", "blob", "eddy", "blob"]
+    assert [row["verdict"] for row in rows] == ["right"] * 3 + ["flagged"], rows
+    assert "so faint" in rows[-1]["flags"][0]
 
 
 @pytest.fixture(scope="module")
@@ -51,13 +55,21 @@ def late_source(generator, solvers):
     Sampling a rank of 16 sees a fifth of the lines.
     """
     problems = generator[1]
-    drawn = problems.draw(2, Grid(N), "source")
-    own = drawn.spots[0]._replace(radius=2 * Grid(N).spacing, onset=5.4, pace=0.5 * Grid(N).spacing)
-    one = replace(drawn, background="empty", spots=(own,), amplitude=1.0, steps=12)
-    features = [replace(one, amplitude=unit) for unit in (1.0, 1e-12, 1e12)]
+    drawn = replace(problems.draw(2, Grid(N)), background="empty")
+    dt, spacing = drawn.dt, Grid(N).spacing
+
+    def source(fields, place, seconds):
+        """Each unit has a stretch of time to itself, so that they share one program."""
+        stretch = jnp.floor(seconds / (dt * problems.STRETCH) + 0.25)
+        now = seconds / dt - stretch * problems.STRETCH
+        unit = jnp.where(stretch < 1.5, 1.0, jnp.where(stretch < 2.5, 1e-12, 1e12))
+        away = (place.x - 0.8) ** 2 + (place.y - 0.48 - 0.5 * spacing * now) ** 2
+        profile = jnp.exp(-(away + (place.z - 0.36) ** 2) / (2 * spacing) ** 2)
+        return {"tracer": jnp.where(now > 5.4, unit * profile / dt, 0.0)}
+
     with jax.enable_x64(True):
-        posed = problems.problem(one, problems.shared_equation(features))
-    pair = solvers.tt(posed, N, dt=one.dt, rank=16), solvers.dense(posed, N, dt=one.dt)
+        posed = problems.problem(drawn, with_tendency(problems.FAMILIES["advection"], source))
+    pair = solvers.tt(posed, N, dt=dt, rank=16), solvers.dense(posed, N, dt=dt)
     starts = [solver.start()._asdict() for solver in pair]
 
     def start(which, number):

@@ -78,11 +78,17 @@ def water_fluxes(
     Roe's damping leaves shear to the flow's own speed.
     """
     strength = 1.0 if weno else jnp.where(near_fold, 1.0, WEAK_DAMPING)
-    speed, rise, terms = beside(cells.wave), half_jump(cells.surface, weno), weighted(cells.swept)
+    # Each row of the window is used up before the next is read, which spares the CPU's registers.
+    terms = weighted(cells.swept)
+    central, jumps, means = zip(
+        *((carried(terms, part), half_jump(part, weno), beside(part)) for part in cells.momentum),
+        strict=True,
+    )
+    speed, rise = beside(cells.wave), half_jump(cells.surface, weno)
     per_depth = 1 / (speed * speed)
-    wind = [beside(part) * per_depth for part in cells.momentum]
+    wind = [mean * per_depth for mean in means]
     # The depth times the jump in the wind. Taken from the wind itself, it damps a vortex more.
-    shear = [half_jump(cells.momentum[c], weno) - wind[c] * rise for c in range(3)]
+    shear = [jumps[c] - wind[c] * rise for c in range(3)]
     u = dot(wind, edge.normal)
     if roe:
         squeeze = dot(shear, edge.normal)
@@ -95,10 +101,6 @@ def water_fluxes(
         mass, normal = drag * rise, 0.0
     mass, drag, normal = (edge.length * one for one in (mass, drag, normal))
     momentum = [
-        carried(terms, cells.momentum[c])
-        - mass * wind[c]
-        - drag * shear[c]
-        - normal * edge.normal[c]
-        for c in range(3)
+        central[c] - mass * wind[c] - drag * shear[c] - normal * edge.normal[c] for c in range(3)
     ]
     return [centred(cells.through) - mass, *momentum], mass

@@ -34,14 +34,15 @@ class Points:
             return []
         depth, carrier = self.equation.content(fields), fields[self.equation.carrier]
         ratios = [fields[v] / carrier for v in self.equation.conserved[1:]]
-        return self.fence([jnp.sqrt(depth), *ratios])
+        return self.fence([depth * jax.lax.rsqrt(depth), *ratios])
 
     def directed(self, fields: Values, across: Point, along: Point, coefficients: Values) -> Values:
         """What flows through the cell's centre: air, or water and that over its depth."""
         normal, equation = crossing(across, along), self.equation
         if not isinstance(equation, Advection):
-            through = dot(fields[1:4], normal)
-            return self.fence([through, through * (1 / equation.content(fields))])
+            # The same root as in `common`: one serves for a square root and a division.
+            through, root = dot(fields[1:4], normal), jax.lax.rsqrt(equation.content(fields))
+            return self.fence([through, through * (root * root)])
         if not equation.stream:
             return [dot(equation.wind(fields, coefficients), normal)]
         stream, up = equation.stream, unit(across.cell_vector, along.cell_vector)

@@ -83,8 +83,8 @@ def _extent(layout: Layout, state: TTState, added: jax.Array) -> Extent:
     local = [values.max(axis=(1, 2, 3)), -values.min(axis=(1, 2, 3)), added]
     high, low, added = jax.lax.pmax(jnp.stack(local), AXIS)
     _, _, drive, finest = state.extent[0]
-    sizes = high + low, jnp.maximum(high, low), drive
-    return Extent(*(jnp.maximum(one, added) for one in sizes), finest)
+    sizes = jnp.maximum(jnp.stack([high + low, jnp.maximum(high, low), drive]), added)
+    return Extent(sizes[0], sizes[1], sizes[2], finest)
 
 
 def _judged(

@@ -5,19 +5,22 @@ from typing import Any
 
 import numpy as np
 
+from ttsphere.equations.shallow_water import ShallowWater
 from ttsphere.scheme.health import place_name
 from ttsphere.scheme.problem import Discretisation
 from ttsphere.sphere.grid import Grid
 from ttsphere.tt_solver import start, watch
-from ttsphere.tt_solver.allowance import NOISE, Extent, Rule, allowance
+from ttsphere.tt_solver.allowance import FLOW, NOISE, Extent, Rule, allowance
 from ttsphere.tt_solver.policy import RankPolicy
 from ttsphere.tt_solver.step import NEVER
-from ttsphere.tt_solver.survey import SURE_SPACING
+from ttsphere.tt_solver.survey import SURE_SPACING, Survey
 
 # Every such note has these words, so that a script can look for them.
 UNASSURED = "not assured"
 # A feature is held to a few percent if its peak is this many allowances.
 SURELY_HELD = 300
+# A known feature is reported if a cell may lose this many times what it asked for.
+REFUSED = 5
 
 
 def _place(grid: Grid, tile: int, cell: Sequence[int]) -> str:
@@ -93,3 +96,24 @@ def blind_spots(
             "the start varies by little more than the rounding of its own level, so that variation "
             f"is {UNASSURED}; lower the level, or enlarge the variation"
         )
+
+
+def too_faint(
+    equation: Any, grid: Grid, rule: Rule, extent: np.ndarray, surveys: Sequence[Survey]
+) -> str | None:
+    """On a small feature that the survey found, but that the default tolerance does not follow."""
+    finest = Extent(*extent).finest
+    cell = allowance(equation, grid.tile_size, rule, Extent(*extent)).cell
+    if isinstance(equation, ShallowWater):
+        finest = np.where(np.arange(len(finest)) < FLOW, finest[:FLOW].max(), finest)
+    is_lost = (finest > 0) & (cell > REFUSED * finest)
+    peaks = np.array([one.detail * one.is_feature for one in surveys])
+    peaks[:, : len(finest)] *= is_lost
+    if not (rule.is_default and is_lost.any() and peaks.any()):
+        return None
+    tile, field = np.unravel_index(peaks.argmax(), peaks.shape)
+    place = _place(grid, int(tile), surveys[tile].hints[field, 2])
+    return (
+        f"a small feature near {place} is so faint beside the rest of the flow that it is "
+        f"{UNASSURED}; if it matters, give a lower --tol, or use --backend dense"
+    )

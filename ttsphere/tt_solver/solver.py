@@ -236,9 +236,9 @@ class TTSolver(ShardedSolver[TTState]):
         if self.policy.rank:  # the tolerance only advises such a run
             aim = np.minimum(aim, self.rule.ballast / self.allowed(extent).weight)
         trains, missed = self._fitted("the compressed start", variables, aim, limit, top)
-        for note in notes.blind_spots(
-            self.problem.equation, self.discretisation, self.rule, extent
-        ):
+        equation, setup = self.problem.equation, self.discretisation
+        faint = notes.too_faint(equation, setup.grid, self.rule, extent, self._surveys)
+        for note in filter(None, [*notes.blind_spots(equation, setup, self.rule, extent), faint]):
             self._note(note)
         return self.from_trains(trains, 0, missed)
 
