@@ -15,13 +15,15 @@ from ttsphere.sphere.grid import Grid, spread
 # A lattice with this many cells between its lines meets any feature four cells across.
 SURE_SPACING = 3
 MOST_LINES = 1024  # along a face's side
-# A field's detail is what polynomials of the first degree leave of it. That is a small feature,
-# and not the tail of a smooth field, if those of the second degree leave PERSISTENT of it,
-DEGREES, PERSISTENT = (24, 40), 0.15
+# A field's detail is what polynomials of the middle degree leave of it. That is a small feature,
+# and not the tail of a smooth field, if a step from one degree to the next leaves PERSISTENT of it.
+# The lower step is for a tile's sides, where polynomials are finer,
+DEGREES, PERSISTENT = (16, 24, 40), 0.15
 # and not noise, if its peak is this many times its rms and over this share of the field.
 LOCAL, FAINTEST = 10, 1e-12
-# What a cell may lose, as a share of a small feature of the start, and of one in the bed.
-START_SHARE, BED_SHARE = 2e-3, 1e-4
+# What a cell may lose, as a share of a small feature of the start, of one in the bed, and of what
+# one in the wind moves in a step.
+START_SHARE, BED_SHARE, WIND_SHARE = 2e-3, 1e-4, 0.1
 
 
 class Survey(NamedTuple):
@@ -73,12 +75,11 @@ def survey(problem: Problem, grid: Grid, tile: int) -> Survey:
 
     unit = np.maximum(np.max(np.abs(extremes), axis=0), np.finfo(float).tiny)
     fields /= unit[:, None, None]
-    coarse, fine = (
-        _detail(fields, cells, degree * min(len(cells), 96) // 96) for degree in DEGREES
-    )
-    peak, place = _peaks(coarse, cells, cells)
-    noise = np.maximum(LOCAL * np.sqrt(np.mean(coarse**2, axis=(1, 2))), FAINTEST)
-    is_feature = (fine.max(axis=(1, 2)) > PERSISTENT * peak) & (peak > noise)
+    details = [_detail(fields, cells, degree * min(len(cells), 96) // 96) for degree in DEGREES]
+    peaks, own = np.max(details, axis=(2, 3)), details[1]
+    peak, place = _peaks(own, cells, cells)
+    noise = np.maximum(LOCAL * np.sqrt(np.mean(own**2, axis=(1, 2))), FAINTEST)
+    is_feature = (peaks[1:] > PERSISTENT * peaks[:-1]).any(axis=0) & (peak > noise)
     low, high = extremes
     return Survey(low, high, np.stack([*hints, place], axis=1), peak * unit, is_feature)
 
@@ -98,9 +99,8 @@ def finest(equation: Any, surveys: Sequence[Survey], ranges: np.ndarray, dt: flo
         driven = BED_SHARE * (features[-1] or ranges[-1])
     elif isinstance(equation, Advection) and not equation.stream:
         # What an eddy moves in one step, if the tracer's range is spread over the sphere.
-        driven = (
-            features[count:].max() * dt * equation.speed / equation.planet.radius * ranges[0] / 2
-        )
+        moved = features[count:].max() * dt * equation.speed / equation.planet.radius
+        driven = WIND_SHARE * moved * ranges[0] / 2
     if driven:
         leading = asked[:4] if isinstance(equation, ShallowWater) else asked
         leading[:] = min(leading.max() or driven, driven)
