@@ -29,7 +29,8 @@ def ties_at(monkeypatch, rank):
 def test_a_handover_keeps_the_mass_although_the_two_beds_differ():
     tt, dense = solvers(case="williamson5", n=48, tol=1e-4)
     before = dense.snapshot(dense.start())
-    compressed = tt.snapshot(handover.to_tt(before, tt, 7, 24))
+    trains = [train for train, _ in handover.compressible(before, tt, 24).values()]
+    compressed = tt.snapshot(handover.to_tt(before, tt, 7, trains))
     state = handover.to_dense(compressed, dense, 7)
     after = dense.snapshot(state)
     assert abs(compressed.totals[-1] / before.totals[-1] - 1) > 1e-9
@@ -102,6 +103,48 @@ def test_a_run_switches_both_ways_and_resumes_bit_for_bit(monkeypatch, tmp_path)
     assert any(
         path.name == "ranks.png" for path in ttsphere.plot(straight.directory, view=["cube"])
     )
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"case": "williamson5", "order": 5},
+        {"case": "cosine-bell", "limiter": "positive", "viscosity": 1e6, "devices": 3},
+    ],
+)
+def test_dense_tiles_and_full_trains_step_together_as_dense_does(options):
+    tt, dense = solvers(n=12, rank=12, **options)
+    source = tt.snapshot(tt.start())
+    tiles = handover.tiles_of(source)
+    for tile in (2, 3, 4):  # of three devices, one has no dense tile and one has no other
+        tiles[tile] = source.formed(tile)
+    after = tt.snapshot(tt.advance(handover.to_tt(source, tt, 0, tiles), 5))
+    expected = whole(dense.snapshot(dense.advance(dense.start(), 5)), 12)
+    assert after.ranks == [12, 12, None, None, None, 12]
+    assert after.mass == pytest.approx(source.mass, rel=1e-13)
+    scales = np.array(tt.problem.equation.scales)[:, None, None, None]
+    np.testing.assert_allclose(whole(after, 12) / scales, expected / scales, rtol=0, atol=1e-11)
+
+
+def test_a_costly_tile_is_dense_alone_comes_back_and_resumes_bit_for_bit(monkeypatch, tmp_path):
+    """The bell starts on face 3, and ends on face 0."""
+    monkeypatch.setattr(switching, "REVIEW_EVERY", {"tt": 4, "dense": 8})
+    monkeypatch.setattr(SwitchingSolver, "relative_cost", lambda _, r, fixed: 9 if r > 8 else 0.1)
+    options = {"case": "cosine-bell", "alpha": 0, "n": 32, "tol": 1e-4, "progress": False}
+    options |= {"dt": 2700, "output_every": 24, "mean_every": 48}
+    straight = ttsphere.run(steps=64, backend="auto", out=tmp_path / "straight", **options)
+    first = ttsphere.run(steps=6, backend="auto", out=tmp_path / "cut", **options)
+    resumed = ttsphere.resume(first.directory, steps=64, progress=False)
+    dense = ttsphere.run(steps=64, backend="dense", out=tmp_path / "dense", **options)
+
+    assert first.summary["ranks"] == [8, 8, 8, None, 8, 8]
+    assert "starting in TT with tile 3 dense" in first.summary["notes"][-1]
+    assert straight.summary["ranks"] == [None, 8, 8, 8, 8, 8]
+    assert straight.summary["mass_drift"] < 1e-13
+    np.testing.assert_array_equal(straight.dataset().tracer[-1], resumed.dataset().tracer[-1])
+    for name in ("fields.nc", "means.nc"):
+        ours, theirs = (xr.load_dataset(r.directory / name).tracer for r in (straight, dense))
+        assert abs(ours - theirs).max() < 0.01 * theirs.max()
 
 
 @pytest.mark.parametrize(

@@ -17,9 +17,9 @@ from ttsphere.scheme.laplacian_lines import diffuse_lines
 from ttsphere.scheme.layout import Layout
 from ttsphere.scheme.metric import cell_areas
 from ttsphere.scheme.patch import advance_patch
-from ttsphere.scheme.rim import rim
+from ttsphere.scheme.rim import Sides
 from ttsphere.scheme.stencil import Stencil
-from ttsphere.scheme.step import FlowTables, take_step
+from ttsphere.scheme.step import Borders, FlowTables, take_step
 
 
 class Group(NamedTuple):
@@ -73,9 +73,12 @@ def _plain_stage(
     return each_tile(lines, halo[:, 2:], start, metric[:, 0], metric[:, 1], mends=pairs)
 
 
-def diffuse(layout: Layout, tables: Geometry, fields: jax.Array, strength: jax.Array) -> jax.Array:
+def diffuse(
+    layout: Layout, tables: Geometry, fields: jax.Array, strength: jax.Array, sides: Any = None
+) -> jax.Array:
     """q + strength * Laplacian(q) on the unit sphere, for fields (tile, field, row, column)."""
-    sides = border_gain(layout, tables, edge_strips(layout, fields, LINES))
+    if sides is None:
+        sides = border_gain(layout, tables, edge_strips(layout, fields, LINES))
     rows = jnp.broadcast_to(jnp.arange(fields.shape[2]), fields.shape[::2])
     strength = jnp.broadcast_to(strength, fields.shape[:2])
     return diffuse_lines(layout, tables, fields, rows, 0, sides, strength)
@@ -90,18 +93,24 @@ class Whole:
     step: jax.Array
     in_place: bool  # lets the kernels reuse the start's memory, which saves a copy inside a loop
 
+    counts_inflow = False
+
+    @property
+    def fixed_sides(self) -> list[Sides]:
+        return [(group.strips, group.halo) for group in self.tables.fixed]
+
     def values(self, state: jax.Array) -> jax.Array:
         return state
 
-    def staged(self, state: jax.Array, base: jax.Array, stage: Stage) -> jax.Array:
-        layout, stencil, flow = self.layout, self.layout.stencil, self.tables.flow
-        groups = [with_halo(layout, state, flow.ghost_weights), *self.tables.fixed]
-        scalars, mends = stencil.scalars(stage, self.step, flow.dt), None
-        if stencil.order > 2:
-            sides = [(group.strips, group.halo) for group in groups]
-            mends = rim(layout, sides, flow.metric, flow.outflow_shares, scalars).mends
-        tiles = [(group.fields, group.halo) for group in groups]
-        rest, given = (flow.metric, scalars, mends), self.tables.given
+    def strips(self, state: jax.Array, lines: int) -> jax.Array:
+        return edge_strips(self.layout, state, lines)
+
+    def staged(
+        self, state: jax.Array, base: jax.Array, stage: Stage, scalars: jax.Array, borders: Borders
+    ) -> jax.Array:
+        layout, stencil = self.layout, self.layout.stencil
+        tiles = [(state, borders.halo), *((one.fields, one.halo) for one in self.tables.fixed)]
+        rest, given = (self.tables.flow.metric, scalars, borders.mends), self.tables.given
         if not layout.threads:
             start = base if given is None else jnp.concatenate([base, given], axis=1)
             return _plain_stage(stencil, tiles, start, *rest)
@@ -110,8 +119,8 @@ class Whole:
         arguments = stencil, tiles, base, *rest, given
         return advance_tiles(*arguments, threads=layout.threads, overwrite_start=last)
 
-    def diffused(self, state: jax.Array, strength: jax.Array) -> jax.Array:
-        return diffuse(self.layout, self.tables.flow.laplacian, state, strength)
+    def diffused(self, state: jax.Array, strength: jax.Array, sides: jax.Array) -> jax.Array:
+        return diffuse(self.layout, self.tables.flow.laplacian, state, strength, sides)
 
     def made(self, state: jax.Array, values: jax.Array) -> jax.Array:
         return values

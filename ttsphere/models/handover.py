@@ -1,5 +1,8 @@
 """A state of one solver as a state of the other, with the same mass."""
 
+from collections.abc import Sequence
+
+import jax
 import numpy as np
 
 from ttsphere.fv_reference.solver import DenseSnapshot, DenseSolver
@@ -8,8 +11,8 @@ from ttsphere.parallel.mesh import gather
 from ttsphere.tt import TensorTrain
 from ttsphere.tt.factors import Factors
 from ttsphere.tt_solver.reshaping import extent_between
-from ttsphere.tt_solver.snapshot import TTSnapshot, areas_on_core, tile_sums
-from ttsphere.tt_solver.solver import TTSolver
+from ttsphere.tt_solver.snapshot import TTSnapshot, areas_on_core, tile_sums, tile_trains
+from ttsphere.tt_solver.solver import Tile, TTSolver
 from ttsphere.tt_solver.step import TTState
 
 # Modes sketched beyond those that may be kept, which makes the kept ones nearly the best.
@@ -30,8 +33,8 @@ def _missing(before: TTSnapshot | DenseSnapshot, after: TTSnapshot | DenseSnapsh
 
 
 def to_dense(source: TTSnapshot, solver: DenseSolver, step: int) -> DenseState:
-    grid, (bases, core) = source.grid, source.groups[0]
-    fields = bases[:, None, 0].mT @ core @ bases[:, None, 1]
+    grid = source.grid
+    fields = np.stack([source.formed(tile) for tile in range(grid.tile_count)])
     fixed = [gather(group.fields) for group in solver.tables.fixed]
     missing = _missing(source, DenseSnapshot(source.equation, grid, [fields, *fixed]))
     for variable, amount in zip(source.equation.conserved, missing, strict=True):
@@ -54,30 +57,50 @@ def sketch(fields: np.ndarray, rank: int, allowed: float) -> TensorTrain | None:
     return TensorTrain([rows[None], core.transpose(1, 0, 2), columns[:, :, None]])
 
 
-def to_tt(source: DenseSnapshot, solver: TTSolver, step: int, most: int) -> TTState | None:
-    """None if the solver's tolerance needs it to store more than `most` modes."""
-    tiles, trains, needed = source.groups[0], [], 0
-    extent = extent_between(tiles.min(axis=(0, 2, 3)), tiles.max(axis=(0, 2, 3)))
-    allowed = solver.norms_allowed(extent)[:, None]
-    for fields in tiles:
-        train = sketch(fields / allowed[:, None], most, SKETCH_SHARE)
-        if train is None:
-            return None
-        first, core, last = train.numpy_cores()
-        trains.append(TensorTrain([first, core * allowed, last]))
-        needed = max(needed, *train.round(0.0, atol=1.0).ranks)
-        if solver.policy.capacity_for(needed, solver.size) > most:
-            return None
-    return _with_mass(solver, solver.from_trains(trains, step), source)
+def tiles_of(source: TTSnapshot | DenseSnapshot) -> list[Tile]:
+    if isinstance(source, DenseSnapshot):
+        return list(source.groups[0])
+    return [source.whole.get(*pair) for pair in enumerate(tile_trains(source.groups[0]))]
 
 
-def _with_mass(solver: TTSolver, state: TTState, source: DenseSnapshot) -> TTState:
-    """The tiles share what is missing, each by the least change to its core."""
+def compressible(
+    source: TTSnapshot | DenseSnapshot, solver: TTSolver, most: int
+) -> dict[int, tuple[TensorTrain, int]]:
+    """Each dense tile that need store at most `most` modes: its train, and the rank to store."""
+    if isinstance(source, DenseSnapshot):
+        whole = source.groups[0]
+        extent = extent_between(whole.min(axis=(0, 2, 3)), whole.max(axis=(0, 2, 3)))
+    else:
+        extent = np.stack(source.extent)
+    allowed, found = solver.norms_allowed(extent)[:, None], {}
+    for tile, fields in enumerate(tiles_of(source)):
+        if isinstance(fields, np.ndarray) and (
+            train := sketch(fields / allowed[:, None], most, SKETCH_SHARE)
+        ):
+            first, core, last = train.numpy_cores()
+            rank = solver.policy.capacity_for(max(train.round(0.0, atol=1.0).ranks), solver.size)
+            if rank <= most:
+                found[tile] = TensorTrain([first, core * allowed, last]), rank
+    return found
+
+
+def to_tt(
+    source: TTSnapshot | DenseSnapshot, solver: TTSolver, step: int, tiles: Sequence[Tile]
+) -> TTState:
+    """The state of these tiles, which stand for the source's. Some may be dense.
+
+    The trains share what mass is missing, each by the least change to its core.
+    """
+    state = solver.from_trains(tiles, step)
     snapshot, kept = solver.snapshot(state), list(source.equation.conserved)
     bases, core = snapshot.groups[0].bases, snapshot.groups[0].core.copy()
     weights = areas_on_core(snapshot.groups[0], snapshot.areas)
+    weights[list(snapshot.whole)] = 0
     shares = _missing(source, snapshot)[:, None, None] / np.sum(weights**2)
     core[:, kept] += shares * weights[:, None]
     mass = tile_sums(Factors(bases, core), snapshot.areas)[kept].T
-    arrays = {name: gather(array) for name, array in state._asdict().items()}
-    return solver.restore(arrays | {"core": core, "mass": mass})
+    arrays = jax.tree.map(gather, state._asdict()) | {"core": core, "mass": mass}
+    if isinstance(source, TTSnapshot):  # what the run has learnt of itself still holds
+        arrays["error"] = source.error
+        arrays["extent"] = np.broadcast_to(np.stack(source.extent), arrays["extent"].shape)
+    return solver.restore(arrays)

@@ -1,12 +1,15 @@
-"""`--backend auto`: whichever solver the cost model says is faster at the present rank.
+"""`--backend auto`: each tile in the form that the cost model says is faster at its rank.
 
 A choice depends only on the state and its step number, never on a clock, so a run gives the same
 bits however it is cut up or resumed.
 """
 
+import math
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
+
+import numpy as np
 
 from ttsphere.errors import InputError
 from ttsphere.fv_reference.solver import DenseSolver
@@ -16,17 +19,24 @@ from ttsphere.models.work import dense_work
 from ttsphere.parallel import resources
 from ttsphere.scheme.solver import Snapshot
 from ttsphere.tt.factorise import single_threaded
+from ttsphere.tt_solver.notes import DENSE_IS_FASTER
 from ttsphere.tt_solver.policy import whole_from
-from ttsphere.tt_solver.solver import TTSolver
+from ttsphere.tt_solver.solver import Tile, TTSolver
 
-# TT is left when its step takes this many dense steps' time, and taken up again below the second.
-LEAVE_ABOVE, RETURN_BELOW = 1.1, 0.8
+# Tiles become dense when the step takes this many times what it then would, and are compressed
+# again when it would then take less than the second share.
+LEAVE_ABOVE, RETURN_BELOW = 1.05, 0.85
 # Steps between choices. Finding the rank of a dense state costs a few steps, so it is rarer.
 REVIEW_EVERY = {"tt": 16, "dense": 256}
 # The share of the machine's memory that the dense solver may take.
 DENSE_MEMORY_SHARE = 0.7
 # The share of a TT step that passes over the padding too, and so follows the highest rank.
 PADDING_SHARE = 0.3
+# What a dense tile among trains costs, over one among its own kind: its steps can be undone too.
+MIXING = 1.15
+NO_ROOM = "dense should be faster, but does not fit in memory"
+
+Ranks = list[int | None]  # by tile, with None for a dense one
 
 
 def has_cost_model(model: Any) -> bool:
@@ -53,7 +63,8 @@ class SwitchingSolver:
         self._notes: list[str] = []
         self._prices = costs.nearest_prices(costs.path_of(tt.layout))
         memory = resources.memory_available(tt.discretisation.mesh, installed=True)
-        self._dense_fits = dense_bytes <= DENSE_MEMORY_SHARE * memory
+        self._tiles = tt.discretisation.grid.tile_count
+        self._room = DENSE_MEMORY_SHARE * memory / max(dense_bytes, 1) * self._tiles  # dense tiles
 
     @property
     def compile_seconds(self) -> float:
@@ -65,7 +76,8 @@ class SwitchingSolver:
 
     @property
     def notes(self) -> list[str]:
-        self._notes += [n for n in self.tt.notes + self.dense.notes if n not in self._notes]
+        known = [*self._notes, DENSE_IS_FASTER]  # which is this solver's to judge
+        self._notes += [note for note in self.tt.notes + self.dense.notes if note not in known]
         return self._notes
 
     def relative_cost(self, rank: int, fixed_rank: int | None) -> float:
@@ -74,40 +86,64 @@ class SwitchingSolver:
         compressed = costs.tt_seconds(self._prices, stencil, grid, rank, fixed_rank)
         return compressed / self._prices["dense"].seconds(dense_work(stencil, grid))
 
-    def _cost(self, *ranks: int) -> float:
-        """With one rank for all tiles, or one for each."""
+    def _cost(self, ranks: Ranks) -> float:
+        """Of a step with these tiles, in dense steps. The busiest device sets the pace."""
+        if not any(ranks):
+            return 1.0
         fixed = max((train.factors.core.shape[-1] for train in self.tt.tables.fixed), default=None)
-        each = [self.relative_cost(int(rank), fixed) for rank in ranks]
-        shared = 1.0 if max(ranks) >= whole_from(self.tt.size) else PADDING_SHARE
-        return shared * max(each) + (1 - shared) * sum(each) / len(each)
+        each = {rank: self.relative_cost(rank, fixed) for rank in set(ranks) if rank}
+        if all(ranks) and max(each) >= whole_from(self.tt.size):
+            return each[max(each)]
+        by_device = np.reshape(
+            [(each[rank], 0) if rank else (0, 1) for rank in ranks],
+            (self.tt.discretisation.mesh.size, -1, 2),
+        )
+        trains, dense = by_device.mean(axis=1).max(axis=0)
+        return PADDING_SHARE * each[max(each)] + (1 - PADDING_SHARE) * trains + MIXING * dense
+
+    def _cheapest(self, ranks: Ranks, room: float) -> Ranks:
+        """With the tiles above some rank dense, if there is room for so many."""
+        limits = sorted({0, *filter(None, ranks)}, reverse=True)
+        choices = [[rank if rank and rank <= limit else None for rank in ranks] for limit in limits]
+        return min([ranks, *(one for one in choices if one.count(None) <= room)], key=self._cost)
 
     @cached_property
     def _hopeless(self) -> bool:
         """Whether no rank pays, whatever the fixed fields. Then TT is never set up."""
         lowest = self.tt.policy.capacities(self.tt.size)[0]
-        return self._dense_fits and self.relative_cost(lowest, 1) > 1
+        return self._room >= self._tiles and self.relative_cost(lowest, 1) > 1
 
     @cached_property
     def _rank_to_return(self) -> int:
         ranks = [] if self._hopeless else self.tt.policy.capacities(self.tt.size)
-        return max((rank for rank in ranks if self._cost(rank) < RETURN_BELOW), default=0)
+        return max((r for r in ranks if self._cost([r] * self._tiles) < RETURN_BELOW), default=0)
 
-    def _say(self, action: str, state: Any) -> None:
-        cost, rank = self._cost(*self.tt.ranks(state)), state.core.shape[-1]
-        self.notes.append(f"{action}: at rank {rank} a TT step should take {cost:.2g} dense ones")
+    def _say(self, action: str, tried: Ranks, chosen: Ranks) -> None:
+        """`tried` has the ranks that were weighed, of which `chosen` keeps some."""
+        dense = [str(tile) for tile, rank in enumerate(chosen) if not rank]
+        if 0 < len(dense) < self._tiles:
+            action += f" with tile{'s' * (len(dense) > 1)} {', '.join(dense)} dense"
+        ranks = chosen if any(chosen) else tried
+        self.notes.append(
+            f"{action}: at rank {max(filter(None, ranks))} a TT step should take "
+            f"{self._cost(ranks):.2g} dense ones"
+        )
 
     def start(self) -> Any:
         if self._hopeless:
             self.notes.append("starting dense: on so small a grid, TT should be slower")
             return self.dense.start()
-        state = self.tt.start()
-        if self._cost(*self.tt.ranks(state)) > 1 and self._dense_fits:
-            self._say("starting dense", state)
-            self.tt.peak_rank = 0
+        source = self.tt.snapshot(state := self.tt.start())
+        chosen, self.tt.peak_rank = self._cheapest(source.ranks, self._room), 0
+        if not any(chosen):
             self.tt.notes.clear()
+            self._say("starting dense", source.ranks, chosen)
             return self.dense.start()
-        self._say("starting in TT", state)
-        return state
+        self._say("starting in TT", source.ranks, chosen)
+        if all(chosen):
+            self.tt.peak_rank = source.rank
+            return state
+        return self._regrouped(source, handover.tiles_of(source), chosen, 0)
 
     def advance(self, state: Any, steps: int) -> Any:
         stop = int(state.step) + steps
@@ -120,22 +156,35 @@ class SwitchingSolver:
 
     @single_threaded
     def _reviewed(self, state: Any, step: int) -> Any:
-        if backend_of(state) == "dense":
-            if not (most := self._rank_to_return):
-                return state
-            compressed = handover.to_tt(self.dense.snapshot(state), self.tt, step, most)
-            if compressed is None:
-                return state
-            self._say(f"step {step}, switching to TT", compressed)
-            return compressed
-        if self._cost(*self.tt.ranks(state)) <= LEAVE_ABOVE:
+        if backend_of(state) == "dense" and not self._rank_to_return:
             return state
-        if not self._dense_fits:
-            if (note := "dense should be faster, but does not fit in memory") not in self.notes:
-                self.notes.append(note)
+        source: Any = self.snapshot(state)
+        now: Ranks = getattr(source, "ranks", [None] * self._tiles)
+        tried, found = list(now), {}
+        if step % REVIEW_EVERY["dense"] == 0 and not all(now) and self._rank_to_return:
+            found = handover.compressible(source, self.tt, self._rank_to_return)
+        for tile, (_, rank) in found.items():
+            tried[tile] = rank
+        chosen = self._cheapest(tried, self._room)
+        returns = any(chosen[tile] for tile in found)
+        if self._cost(chosen) >= self._cost(now) * (RETURN_BELOW if returns else 1 / LEAVE_ABOVE):
+            is_cramped = self._cost(now) > LEAVE_ABOVE * self._cost(self._cheapest(now, math.inf))
+            if is_cramped and NO_ROOM not in self.notes:
+                self.notes.append(NO_ROOM)
             return state
-        self._say(f"step {step}, switching to dense", state)
-        return handover.to_dense(self.tt.snapshot(state), self.dense, step)
+        self._say(f"step {step}, switching to {'TT' if any(chosen) else 'dense'}", tried, chosen)
+        if not any(chosen):
+            return handover.to_dense(source, self.dense, step)
+        tiles = handover.tiles_of(source)
+        for tile in found:
+            tiles[tile] = found[tile][0] if chosen[tile] else tiles[tile]
+        return self._regrouped(source, tiles, chosen, step)
+
+    def _regrouped(self, source: Any, tiles: list[Tile], chosen: Ranks, step: int) -> Any:
+        for tile, rank in enumerate(chosen):
+            if not rank and not isinstance(tiles[tile], np.ndarray):
+                tiles[tile] = source.formed(tile)
+        return handover.to_tt(source, self.tt, step, tiles)
 
     def _solver_of(self, state: Any) -> Any:
         return self.tt if backend_of(state) == "tt" else self.dense

@@ -19,6 +19,7 @@ from ttsphere.parallel.mesh import distribute, gather
 from ttsphere.tt import round_sum
 from ttsphere.tt.factorise import single_threaded
 from ttsphere.tt.factors import Factors, from_train
+from ttsphere.tt_solver import slots
 from ttsphere.tt_solver.snapshot import tile_trains
 
 # So many states wait to be rounded together; on large tiles, fewer, to spare memory.
@@ -59,7 +60,7 @@ class TimeMean:
                 self._add(state, 1.0)
             else:
                 count = min(stop - step, every - step % every)
-                state, self._whole = self._dense.advance_summing(state, self._sum(state), count)
+                state, self._whole = self._dense.advance_summing(state, self._sum(), count)
                 step += count
         return state
 
@@ -89,14 +90,22 @@ class TimeMean:
         with jax.enable_x64(True):
             return distribute(array, self._dense.discretisation.mesh)
 
-    def _sum(self, state: Any) -> jax.Array:
-        return self._placed(np.zeros(state.fields.shape)) if self._whole is None else self._whole
+    def _sum(self) -> jax.Array:
+        grid, count = self._dense.discretisation.grid, self._dense.problem.equation.variables
+        shape = grid.tile_count, count, grid.tile_size, grid.tile_size
+        return self._placed(np.zeros(shape)) if self._whole is None else self._whole
 
     def _add(self, state: Any, weight: float) -> None:
         if backend_of(state) == "dense":
-            self._whole = self._placed(gather(self._sum(state)) + weight * gather(state.fields))
+            self._whole = self._placed(gather(self._sum()) + weight * gather(state.fields))
             return
         bases, core = (np.array(gather(array), np.float64) for array in state.factors)
+        if state.whole is not None:
+            total = np.array(gather(self._sum()))
+            for tile, fields in slots.by_tile(gather(state.whole), gather(state.slots)).items():
+                total[tile] += weight * fields
+                core[tile] = 0
+            self._whole = self._placed(total)
         self._terms.append(Factors(bases, weight * core))
         if len(self._terms) > (BATCH if bases.shape[-1] <= LARGE_TILE else LARGE_BATCH):
             self._terms = [self._rounded()]

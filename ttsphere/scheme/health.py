@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ttsphere.equations.base import Equation, Values
+from ttsphere.equations.base import Equation, Value, Values
 from ttsphere.errors import InputError, RunFailed
 from ttsphere.parallel.mesh import AXIS
 from ttsphere.scheme.problem import Problem
@@ -16,14 +16,14 @@ NOT_FINITE = "the state is not finite"
 SEARCH_SIZE = 1024
 
 
-def is_faulty(equation: Equation, fields: Values) -> jax.Array:
+def is_faulty(equation: Equation, fields: Values, where: Value = True) -> jax.Array:
     """On any device. Momentum is not looked at: a NaN there reaches the mass within a stage."""
     bad = ~jnp.isfinite(fields[0])
     for tracer in equation.conserved[1:]:
         bad |= ~jnp.isfinite(fields[tracer])
     for fault in equation.faults(fields).values():
         bad |= fault
-    return jax.lax.pmax(jnp.any(bad).astype(jnp.int32), AXIS) > 0
+    return jax.lax.pmax(jnp.any(bad & where).astype(jnp.int32), AXIS) > 0
 
 
 def _faults(equation: Equation, fields: np.ndarray) -> dict[str, np.ndarray]:

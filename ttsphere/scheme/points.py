@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import jax
-import jax.numpy as jnp
 
 from ttsphere.equations.advection import Advection
 from ttsphere.equations.base import Cell, Value, Values, cross, dot

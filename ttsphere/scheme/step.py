@@ -1,5 +1,6 @@
 """One time step of a flow, for a state in any form: the stages, damping and positivity."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import jax
@@ -11,7 +12,7 @@ from ttsphere.equations.runge_kutta import Stage, integrate
 from ttsphere.parallel.mesh import AXIS
 from ttsphere.scheme import laplacian, metric
 from ttsphere.scheme.layout import Layout
-from ttsphere.scheme.rim import outflow_shares
+from ttsphere.scheme.rim import Sides, outflow_shares, rim
 from ttsphere.sphere.ghosts import ghost_weights
 
 State = TypeVar("State")
@@ -41,17 +42,42 @@ def flow_tables(layout: Layout, dt: float) -> FlowTables:
     return FlowTables(metric.tables(setup.grid), weights, shares, dt, geometry, strengths)
 
 
+class Borders(NamedTuple):
+    """What a stage learns from the one exchange between the tiles."""
+
+    halo: jax.Array
+    inflow: Any  # as in `rim.Rim`, like the next. Either is None where it is not needed
+    mends: Any
+
+
 class Form(Protocol[State]):
     """How a solver holds its state during one step. Its values are a pytree of arrays."""
+
+    @property
+    def step(self) -> jax.Array: ...
+
+    @property
+    def counts_inflow(self) -> bool:
+        """Whether it needs to be told the mass that enters each tile."""
+
+    @property
+    def fixed_sides(self) -> Sequence[Sides]: ...
 
     def values(self, state: State) -> Any:
         """The state wherever this solver evaluates rates."""
 
-    def staged(self, state: State, base: Any, stage: Stage) -> Any:
+    def strips(self, state: State, lines: int) -> jax.Array:
+        """The lines inside each side, shaped (tile, side, line, field, along)."""
+
+    def staged(
+        self, state: State, base: Any, stage: Stage, scalars: jax.Array, borders: Borders
+    ) -> Any:
         """The values after one stage of the flow."""
 
-    def diffused(self, state: State, strength: jax.Array) -> Any:
-        """The values of q + strength * Laplacian(q). `strength` is (tile, variable)."""
+    def diffused(self, state: State, strength: jax.Array, sides: jax.Array) -> Any:
+        """The values of q + strength * Laplacian(q). `strength` is (tile, variable), and `sides`
+        the `border_gain`.
+        """
 
     def made(self, state: State, values: Any) -> State:
         """The state, near this one, that has these values."""
@@ -67,10 +93,21 @@ class Form(Protocol[State]):
 
 
 def take_step(layout: Layout, tables: FlowTables, form: Form[State], state: State) -> State:
-    table, loop = layout.stencil.table, not layout.threads
-    state = integrate(table, form.staged, form.made, state, form.values(state), loop)
+    stencil = layout.stencil
+
+    def staged(state: State, base: Any, stage: Stage) -> Any:
+        strips = form.strips(state, stencil.depth)
+        halo, inflow, mends = layout.exchange(strips, tables.ghost_weights), None, None
+        scalars = stencil.scalars(stage, form.step, tables.dt)
+        if stencil.order > 2 or form.counts_inflow:
+            sides = [(strips, halo), *form.fixed_sides]
+            inflow, mends = rim(layout, sides, tables.metric, tables.outflow_shares, scalars)
+        return form.staged(state, base, stage, scalars, Borders(halo, inflow, mends))
+
+    loop = not layout.threads
+    state = integrate(stencil.table, staged, form.made, state, form.values(state), loop)
     if tables.strengths is not None:
-        state = _damped(layout, form, state, tables.strengths)
+        state = _damped(layout, tables, form, state)
     return _nonnegative(layout, form, state) if layout.discretisation.positive else state
 
 
@@ -78,11 +115,12 @@ def _everywhere(by_tile: jax.Array) -> jax.Array:
     return jax.lax.psum(by_tile.sum(axis=0), AXIS)
 
 
-def _damped(layout: Layout, form: Form[State], state: State, strengths: jax.Array) -> State:
+def _damped(layout: Layout, tables: FlowTables, form: Form[State], state: State) -> State:
     def one_pass(state: State, strength: jax.Array) -> tuple[State, None]:
-        return form.made(state, form.diffused(state, strength)), None
+        sides = laplacian.border_gain(layout, tables.laplacian, form.strips(state, laplacian.LINES))
+        return form.made(state, form.diffused(state, strength, sides)), None
 
-    after = jax.lax.scan(one_pass, state, strengths.swapaxes(0, 1))[0]
+    after = jax.lax.scan(one_pass, state, tables.strengths.swapaxes(0, 1))[0]
     if layout.stencil.order == 2:
         return after
     # The Laplacian conserves the sum under plain areas, which differs slightly from this order's.

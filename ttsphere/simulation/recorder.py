@@ -126,7 +126,7 @@ class Recorder:
         return {
             "max_rank": rank,
             "storage_ratio": ratio,
-            **{f"rank_{tile}": modes for tile, modes in enumerate(ranks)},
+            **{f"rank_{tile}": modes or 0 for tile, modes in enumerate(ranks)},
             **{f"needed_{tile}": modes for tile, modes in enumerate(needed)},
             "error_estimate": getattr(snapshot, "error_estimate", math.nan),
         }

@@ -6,8 +6,6 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-import jax
-
 from ttsphere.diagnostics.resolution import UNRESOLVED
 from ttsphere.errors import RunFailed
 from ttsphere.models.model import Measurement
@@ -70,7 +68,8 @@ class Track:
         self._update_tally()
 
     def saved(self) -> tuple[dict[str, Any], dict[str, Any]]:
-        arrays = jax.tree.map(gather, self.state._asdict())
+        parts = self.state._asdict().items()
+        arrays: dict[str, Any] = {name: gather(part) for name, part in parts if part is not None}
         if self.mean and (sums := self.mean.saved()):
             arrays["mean"] = sums
         return arrays, asdict(self.tally)

@@ -16,7 +16,7 @@ from ttsphere.scheme.health import is_faulty
 from ttsphere.scheme.layout import Layout
 from ttsphere.tt import fibres
 from ttsphere.tt.factors import ranks_of
-from ttsphere.tt_solver import probes, watch
+from ttsphere.tt_solver import probes, slots, watch
 from ttsphere.tt_solver.allowance import Extent, Rule, allowance, cell_tails, modes_needed
 from ttsphere.tt_solver.lines import linalg_for
 from ttsphere.tt_solver.policy import SHRINK_EVERY
@@ -81,6 +81,10 @@ def _extent(layout: Layout, state: TTState, added: jax.Array) -> Extent:
         "tai,tfab,tbj->ftij", rows[:, 0], state.core, rows[:, 1], precision="highest"
     )
     local = [values.max(axis=(1, 2, 3)), -values.min(axis=(1, 2, 3)), added]
+    if state.whole is not None:
+        own = state.whole.max(axis=(2, 3)), -state.whole.min(axis=(2, 3))
+        for end, peaks in enumerate(own):
+            local[end] = jnp.maximum(local[end], slots.occupied(state, peaks, -jnp.inf).max(axis=0))
     high, low, added = jax.lax.pmax(jnp.stack(local), AXIS)
     _, _, drive, finest = state.extent[0]
     sizes = jnp.maximum(jnp.stack([high + low, jnp.maximum(high, low), drive]), added)
@@ -117,7 +121,7 @@ def _judged(
         unfitted = (sighting.unfitted / allowed.cell).max(axis=1)
         has_missed |= is_sudden.any(axis=1) | (unfitted > limit)
         new = (sighting.new / allowed.cell[:, None, None]).max(axis=1)
-    has_missed &= is_sampled & (layout.discretisation.degree is None)
+    has_missed &= is_sampled & (layout.discretisation.degree is None) & ~slots.is_dense(state)
     is_stale = abs(jnp.log(allowed.weight / before.weight)).max() > jnp.log(STALE)
 
     local = [needed.max(), has_missed.any() | is_stale, jnp.isnan(after.core).any()]

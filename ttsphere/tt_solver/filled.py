@@ -33,7 +33,7 @@ def _times(linalg: Linalg, fields: jax.Array, matrix: jax.Array, transpose: bool
 
 
 @jax.named_scope("sampling")
-def _whole(linalg: Linalg, factors: Factors) -> jax.Array:
+def formed(linalg: Linalg, factors: Factors) -> jax.Array:
     bases, core = factors
     return _times(linalg, _times(linalg, core.mT, bases[:, 0], False).mT, bases[:, 1], False)
 
@@ -70,9 +70,9 @@ def step(
 ) -> tuple[TTState, Misses]:
     """A step at the state's own rank."""
     linalg, by_variable = linalg_for(layout), weights[:, None, None]
-    fixed = tuple(dense.Group(_whole(linalg, train.factors), *train[1:]) for train in tables.fixed)
-    start = dense.DenseState(_whole(linalg, state.factors), state.step)
-    given = tables.given and _whole(linalg, tables.given)
+    fixed = tuple(dense.Group(formed(linalg, train.factors), *train[1:]) for train in tables.fixed)
+    start = dense.DenseState(formed(linalg, state.factors), state.step)
+    given = tables.given and formed(linalg, tables.given)
     fields = dense.step(layout, dense.DenseTables(tables.flow, fixed, given), start).fields
     ballast = ballast_for(tables.ballast, state.bases)
     bases, core = _rounded(linalg, fields * by_variable, state.bases, ballast)

@@ -12,9 +12,7 @@ from ttsphere.native.linalg import NativeLinalg
 from ttsphere.scheme.layout import Layout
 from ttsphere.scheme.metric import SHIFT
 from ttsphere.scheme.patch import advance_patch
-from ttsphere.scheme.rim import rim
 from ttsphere.scheme.stencil import Stencil
-from ttsphere.scheme.step import FlowTables
 from ttsphere.tt import fibres
 from ttsphere.tt.factors import Factors
 from ttsphere.tt.linalg import JaxLinalg, Linalg
@@ -48,13 +46,13 @@ def with_halo(layout: Layout, factors: Factors, ghost_weights: jax.Array) -> Fix
 
 
 @jax.named_scope("sampling")
-def windows(linalg: Linalg, train: Fixed, picks: jax.Array, halo: int) -> Windows:
+def windows(
+    linalg: Linalg, factors: Factors, ghosts: jax.Array, picks: jax.Array, halo: int
+) -> Windows:
     """The stencil's shifts, applied to the factors. Lines outside the tile are placeholders."""
     lines = jnp.clip(picks[..., None] + np.arange(-halo, halo + 1), 0, None)
-    amounts = fibres.coefficients(linalg, train.factors, lines.reshape(*picks.shape[:2], -1))
-    return Windows(
-        amounts.reshape(*lines.shape, *amounts.shape[-2:]), train.factors.bases, train.halo
-    )
+    amounts = fibres.coefficients(linalg, factors, lines.reshape(*picks.shape[:2], -1))
+    return Windows(amounts.reshape(*lines.shape, *amounts.shape[-2:]), factors.bases, ghosts)
 
 
 @jax.named_scope("fluxes")
@@ -95,21 +93,19 @@ def _plain_stage(
 
 def stage_on(
     layout: Layout,
-    flow: FlowTables,
-    trains: Sequence[Fixed],
     groups: Sequence[Windows],
     picks: jax.Array,
     base: jax.Array,
+    metric: jax.Array,
     scalars: jax.Array,
+    mends: jax.Array | None,
     given: jax.Array | None,
-) -> tuple[jax.Array, jax.Array]:
-    """The fibres at `picks` after the stage, and the mass that enters each tile per unit time.
+) -> jax.Array:
+    """The fibres at `picks` after the stage.
 
-    `trains` are the variables and any fixed fields, and `groups` their windows round `picks`.
-    `given` are the fibres of what the forcing reads, which needs no window.
+    `groups` are the windows round `picks` of the variables and any fixed fields. `given` are the
+    fibres of what the forcing reads, which needs no window.
     """
     stencil = layout.stencil
     on_fibres = partial(advance_fibres, threads=layout.threads) if layout.threads else _plain_stage
-    sides = [(train.strips, train.halo) for train in trains]
-    inflow, mends = rim(layout, sides, flow.metric, flow.outflow_shares, scalars)
-    return on_fibres(stencil, groups, picks, base, flow.metric, scalars, mends, given), inflow
+    return on_fibres(stencil, groups, picks, base, metric, scalars, mends, given)

@@ -21,6 +21,10 @@ UNASSURED = "not assured"
 SURELY_HELD = 300
 # A known feature is reported if a cell may lose this many times what it asked for.
 REFUSED = 5
+DENSE_IS_FASTER = (
+    "the dense solver would be faster: once the rank is a quarter of a tile's side, a step handles "
+    "as many values as the tile holds"
+)
 
 
 def _place(grid: Grid, tile: int, cell: Sequence[int]) -> str:
@@ -111,8 +115,8 @@ def too_faint(
     peaks[:, : len(finest)] *= is_lost
     if not (rule.is_default and is_lost.any() and peaks.any()):
         return None
-    tile, field = np.unravel_index(peaks.argmax(), peaks.shape)
-    place = _place(grid, int(tile), surveys[tile].hints[field, 2])
+    tile, field = divmod(int(peaks.argmax()), peaks.shape[1])
+    place = _place(grid, tile, surveys[tile].hints[field, 2])
     return (
         f"a small feature near {place} is so faint beside the rest of the flow that it is "
         f"{UNASSURED}; if it matters, give a lower --tol, or use --backend dense"

@@ -1,6 +1,7 @@
 """A compressed state on the host, still compressed."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -48,6 +49,7 @@ class TTSnapshot:
     extent: Extent
     error: np.ndarray  # as in the state
     step: int
+    whole: Mapping[int, np.ndarray]  # the dense tiles' variables, in place of their trains
 
     @property
     def rank(self) -> int:
@@ -55,13 +57,16 @@ class TTSnapshot:
         return self.groups[0].core.shape[-1]
 
     @property
-    def ranks(self) -> list[int]:
-        return ranks_of(self.groups[0].bases).tolist()
+    def ranks(self) -> list[int | None]:
+        """None for a dense tile."""
+        stored = enumerate(ranks_of(self.groups[0].bases).tolist())
+        return [None if tile in self.whole else rank for tile, rank in stored]
 
     @property
     def needed(self) -> np.ndarray:
         """For each tile, the modes that the tolerance needs."""
-        return modes_needed(self.groups[0], self.rule, self.allowed)
+        needs = modes_needed(self.groups[0], self.rule, self.allowed)
+        return np.where(np.isin(range(len(needs)), list(self.whole)), 0, needs)
 
     @property
     def allowed(self) -> Allowance:
@@ -77,18 +82,22 @@ class TTSnapshot:
         shared = FLOW if isinstance(self.equation, ShallowWater) else 1
         once, lasting, recent = np.sqrt(np.mean(self.error[..., :shared] ** 2, axis=(0, 2)))
         error = math.hypot(once, max(self.step, 1) ** COHERENCE * lasting, recent)
-        core = self.groups[0].core[:, 0]
-        size = float(np.linalg.norm(core)) / (len(core) ** 0.5 * self.grid.tile_size)
+        norms = [np.linalg.norm(self.whole.get(t, c)[0]) for t, c in enumerate(self.groups[0].core)]
+        size = float(np.linalg.norm(norms)) / (len(norms) ** 0.5 * self.grid.tile_size)
         return error / size if size else error
 
     @property
     def stored_values(self) -> int:
         size, variables = self.grid.tile_size, self.equation.variables
-        return sum(rank * (2 * size + variables * rank) for rank in self.ranks)
+        trains = sum(rank * (2 * size + variables * rank) for rank in self.ranks if rank)
+        return trains + sum(fields.size for fields in self.whole.values())
 
     @cached_property
     def totals(self) -> np.ndarray:
         sums = np.concatenate([tile_sums(group, self.areas) for group in self.groups])
+        for tile, fields in self.whole.items():
+            rows, columns = self.areas[tile]
+            sums[: len(fields), tile] = np.sum(rows @ fields * columns, axis=(1, 2))
         return sums.sum(axis=1) * self.equation.scales * self.equation.planet.radius**2
 
     @property
@@ -121,8 +130,13 @@ class TTSnapshot:
         return dict(zip(evolving_names(equation), map(float, [own[0], *ratios]), strict=True))
 
     def telling_lines(self, face: int, most: int) -> list[np.ndarray]:
-        """At most so many rows, and columns, through the face's small features."""
+        """At most so many rows, and columns, through the face's small features.
+
+        A face with a dense tile has them anywhere.
+        """
         count, weights = self.grid.tiles_per_edge**2, 1 / self.allowed.cell[:, None, None]
+        if any(tile // count == face for tile in self.whole):
+            return [np.arange(self.grid.n)] * 2
         bases, core = (array[face * count : (face + 1) * count] for array in self.groups[0])
         pins = lines_through(Factors(bases, core * weights), FAINTEST)
         origins = [self.grid.tile_origin(tile)[1:] for tile in range(count)]
@@ -132,12 +146,18 @@ class TTSnapshot:
 
     def block(self, tile: int, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """Scaled fields on some rows and columns of a tile."""
-        return np.concatenate(
-            [
-                bases[tile, 0][:, rows].T @ core[tile] @ bases[tile, 1][:, columns]
-                for bases, core in self.groups
-            ]
-        )
+        blocks = [
+            bases[tile, 0][:, rows].T @ core[tile] @ bases[tile, 1][:, columns]
+            for bases, core in self.groups
+        ]
+        if tile in self.whole:
+            blocks[0] = self.whole[tile][:, rows[:, None], columns]
+        return np.concatenate(blocks)
+
+    def formed(self, tile: int) -> np.ndarray:
+        """The scaled variables in every cell of a tile."""
+        (rows, columns), core = (array[tile] for array in self.groups[0])
+        return self.whole[tile] if tile in self.whole else rows.T @ core @ columns
 
     def sample(self, face: int, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         return sample_face(self.equation, self.grid, self.block, face, rows, columns)

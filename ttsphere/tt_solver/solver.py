@@ -1,6 +1,6 @@
 """The compressed solver: steps on the devices, and changes of rank on the host between them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -22,7 +22,17 @@ from ttsphere.sphere.grid import Grid
 from ttsphere.tt import TensorTrain, fibres
 from ttsphere.tt.factorise import single_threaded
 from ttsphere.tt.factors import Factors, ranks_of
-from ttsphere.tt_solver import checked, diffusion, filled, notes, reshaping, start, survey
+from ttsphere.tt_solver import (
+    checked,
+    diffusion,
+    filled,
+    mixed,
+    notes,
+    reshaping,
+    slots,
+    start,
+    survey,
+)
 from ttsphere.tt_solver import step as stepping
 from ttsphere.tt_solver.allowance import (
     Allowance,
@@ -59,6 +69,9 @@ FIXED_RANK_LIMIT = 256
 FINEST_WIND = 1e-4
 # An error in a wind acts through its divergence, which is large where the error is narrow.
 WIND_MARGIN = 0.03
+
+# A train, or the fields of a dense tile.
+Tile = TensorTrain | np.ndarray
 
 
 def memory_needed(equation: Equation, grid: Grid, rank: int) -> int:
@@ -247,15 +260,17 @@ class TTSolver(ShardedSolver[TTState]):
         return self.policy.capacities(self._space)
 
     def from_trains(
-        self, trains: list[TensorTrain], step: int, missed: np.ndarray | float = np.nan
+        self, tiles: Sequence[Tile], step: int, missed: np.ndarray | float = np.nan
     ) -> TTState:
-        """The state that holds these scaled trains, one a tile, at the rank that they need.
+        """The state that holds these scaled tiles, each train at the rank that it needs.
 
         `missed` is the rms error that they already have, (tile, variable), if that is known.
         """
+        whole = {tile: one for tile, one in enumerate(tiles) if isinstance(one, np.ndarray)}
+        trains = [_placeholder(one) if isinstance(one, np.ndarray) else one for one in tiles]
         rank = min(max(max(train.ranks) for train in trains), self.size)
         factors = start.stacked(trains, rank)
-        extent = reshaping.extent_of(factors)
+        extent = reshaping.extent_of(factors, whole.values())
         extent[3] = self._surveyed[3, : extent.shape[1]]
         allowed = self.allowed(extent)
         factors = reshaping.at_rank(factors, rank, allowed.weight)
@@ -263,7 +278,8 @@ class TTSolver(ShardedSolver[TTState]):
         self._report_need(int(needed.max()))
         state = self._fresh(factors, step, extent, missed)
         factors = self.at_rank(state, self.policy.ranks_for(needed, self._space))
-        return self.restore(self._holding(state, factors, keep_mass=False)._asdict())
+        arrays = self._holding(state, factors, keep_mass=False)._asdict()
+        return self.restore(arrays | slots.dealt(whole, len(tiles), 1))
 
     def _fresh(self, factors: Factors, step: Any, extent: np.ndarray, missed: Any) -> TTState:
         tiles, variables = factors.core.shape[:2]
@@ -310,14 +326,16 @@ class TTSolver(ShardedSolver[TTState]):
             arrays = fresh._asdict() | dict(arrays)
         if arrays["picks"].shape != (unchosen := self._unchosen(np.asarray(arrays["bases"]))).shape:
             arrays = {**arrays, "picks": unchosen}
+        whole = slots.by_tile(arrays.get("whole"), arrays.get("slots"))
+        arrays = {
+            **arrays,
+            **slots.dealt(whole, len(arrays["core"]), self.discretisation.mesh.size),
+        }
         with jax.enable_x64(True):
             state = self.layout.place(TTState._make(arrays[name] for name in TTState._fields))
         self.peak_rank = max(self.peak_rank, rank)
         if fills_tile(rank, self.size):
-            self._note(
-                "the dense solver would be faster: once the rank is a quarter of a tile's side, a "
-                "step handles as many values as the tile holds"
-            )
+            self._note(notes.DENSE_IS_FASTER)
         return state
 
     def ranks(self, state: TTState) -> np.ndarray:
@@ -326,13 +344,14 @@ class TTSolver(ShardedSolver[TTState]):
 
     def forms_tiles(self, state: TTState) -> bool:
         never = self._space < self.size or isinstance(self.problem.equation, Diffusion)
-        return not never and state.core.shape[-1] >= whole_from(self.size)
+        return not never and state.whole is None and state.core.shape[-1] >= whole_from(self.size)
 
     def snapshot(self, state: TTState) -> TTSnapshot:
         own, grid = _on_host(state), self.discretisation.grid
         extent = Extent(*own.extent[0].astype(self.discretisation.precision))
         parts = self._areas, self.rule, extent, own.error, int(own.step)
-        return TTSnapshot(self.problem.equation, grid, [own.factors, *self._fixed], *parts)
+        whole = slots.by_tile(own.whole, own.slots)
+        return TTSnapshot(self.problem.equation, grid, [own.factors, *self._fixed], *parts, whole)
 
     @property
     def _bites_above(self) -> int:
@@ -362,7 +381,10 @@ class TTSolver(ShardedSolver[TTState]):
         arguments = self.fed or self.tables, state, checked.Orders(self.rule, *numbers, *limits)
         # One array stands for all the evidence, which is split by tile.
         results = checked.Outcome(state, np.empty(1), 0, 0, 0, 0)  # type: ignore[arg-type]
-        name = (rank, *(one.core.shape for one in self.fed.read)) if self.fed else rank
+        name: Any = (rank, *(one.core.shape for one in self.fed.read)) if self.fed else rank
+        if state.whole is not None:
+            name = name, len(state.whole)
+            return self._call(name, partial(mixed.run, self.layout), arguments, results)
         return self._call(
             name, partial(checked.run, self.layout, step, is_sampled), arguments, results
         )
@@ -423,6 +445,13 @@ class TTSolver(ShardedSolver[TTState]):
                 f"the degree of {degree} bites: the flow has finer scales, so the tolerance "
                 f"{self.policy.tol:.2g} is not assured; raise --degree, or drop it"
             )
+
+
+def _placeholder(fields: np.ndarray) -> TensorTrain:
+    """What a dense tile has for a train: its middle cell everywhere, which is a sound state."""
+    size = fields.shape[-1]
+    ones = np.ones((1, size, 1))
+    return TensorTrain([ones, fields[None, :, size // 2, size // 2, None], ones])
 
 
 def _on_host(tree: Any) -> Any:

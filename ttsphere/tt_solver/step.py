@@ -16,16 +16,16 @@ import numpy as np
 from ttsphere.equations import forced
 from ttsphere.equations.base import Value
 from ttsphere.equations.runge_kutta import Stage
-from ttsphere.scheme.laplacian import LINES, border_gain
 from ttsphere.scheme.laplacian_lines import diffuse_lines
 from ttsphere.scheme.layout import Layout
+from ttsphere.scheme.rim import Sides
 from ttsphere.scheme.stencil import Moment
-from ttsphere.scheme.step import FlowTables, take_step
+from ttsphere.scheme.step import Borders, FlowTables, take_step
 from ttsphere.sphere.grid import spread
 from ttsphere.tt import fibres
 from ttsphere.tt.factors import Factors, ranks_of, smooth_modes
 from ttsphere.tt_solver.kernel import Windows
-from ttsphere.tt_solver.lines import Fixed, edge_strips, linalg_for, stage_on, windows, with_halo
+from ttsphere.tt_solver.lines import Fixed, edge_strips, linalg_for, stage_on, windows
 from ttsphere.tt_solver.policy import room_for_pins
 from ttsphere.tt_solver.probes import PROBES, Misses, sweep
 from ttsphere.tt_solver.sources import integrated, supply_rates
@@ -36,6 +36,8 @@ RESAMPLE_EVERY = 4
 UNCHOSEN = -1
 # In place of a step's number.
 NEVER = -1
+# In place of a tile's number.
+VACANT = -1
 # Against the ballast, how much of an empty mode's direction is in the data.
 STIR = 0.1
 
@@ -53,6 +55,10 @@ class TTState(NamedTuple):
     # (tile, 4): the step, row and column from which the run is not assured, then the last step that
     # no redoing could mend
     doubt: Value
+    # Under --backend auto, the tiles that are dense: (slot, variable, row, column), and each slot's
+    # tile, or VACANT. Such a tile's train is a placeholder.
+    whole: Value = None
+    slots: Value = None
 
     @property
     def factors(self) -> Factors:
@@ -146,23 +152,64 @@ class Sampled:
     given: jax.Array | None  # the fibres of what the forcing reads
     weights: jax.Array | None = None  # of the variables, in a checked step
 
+    counts_inflow = True
+
+    @classmethod
+    def on(
+        cls, layout: Layout, tables: TTTables, state: TTState, lines: jax.Array, weights: Any
+    ) -> "Sampled":
+        linalg, halo = linalg_for(layout), layout.stencil.halo
+        fixed = [windows(linalg, one.factors, one.halo, lines, halo) for one in tables.fixed]
+        given = None if tables.given is None else fibres.sample(linalg, tables.given, lines)
+        return cls(layout, tables, state.step, lines, ranks_of(state.bases), fixed, given, weights)
+
     @property
     def unused(self) -> int:
         """How many probes `picks` ends with."""
         return 0 if self.weights is None else PROBES
 
+    @property
+    def fixed_sides(self) -> list[Sides]:
+        return [(train.strips, train.halo) for train in self.tables.fixed]
+
+    def opened(self, state: TTState) -> Held:
+        equation, lines = self.layout.stencil.equation, self.picks
+
+        def empty(fields: int) -> jax.Array:
+            shape = *lines.shape[:2], fields, lines.shape[-1], state.bases.shape[-1]
+            return jnp.zeros(shape, state.core.dtype)
+
+        supply = empty(len(equation.conserved)) if forced.is_source(equation) else None
+        missed = None if self.weights is None else empty(equation.variables)
+        inverses = fibres.interpolators(linalg_for(self.layout), state.bases, lines, self.unused)
+        return Held(state.factors, inverses, Tally(state.mass, supply, missed))
+
+    def closed(self, state: TTState, last: Held) -> TTState:
+        """The state after the step that ends with `last`."""
+        layout, areas, (factors, inverses, (mass, supply, _)) = self.layout, self.tables.areas, last
+        if supply is not None:  # the last bases hold a source that came on during the step
+            arguments = supply, factors.bases, inverses, self.picks, areas, self.unused
+            mass += integrated(linalg_for(layout), *arguments)
+        bases, core = with_mass(layout, areas, factors, mass)
+        return state._replace(bases=bases, core=core, mass=mass, step=state.step + 1)
+
+    def misses(self, last: Held) -> Misses:
+        is_line = self.picks[:, ::-1, None, :, None] < last.factors.bases.shape[-1]
+        return Misses(self.picks, jnp.where(is_line, last.tally.missed, 0))
+
     def values(self, state: Held) -> tuple:
         return fibres.sample(linalg_for(self.layout), state.factors, self.picks), state.tally
 
-    def staged(self, state: Held, base: tuple, stage: Stage) -> tuple:
+    def strips(self, state: Held, lines: int) -> jax.Array:
+        return edge_strips(linalg_for(self.layout), state.factors, lines)
+
+    def staged(
+        self, state: Held, base: tuple, stage: Stage, scalars: jax.Array, borders: Borders
+    ) -> tuple:
         layout, tables, flow, picks = self.layout, self.tables, self.tables.flow, self.picks
-        stencil, linalg = layout.stencil, linalg_for(layout)
-        train = with_halo(layout, state.factors, flow.ghost_weights)
-        scalars = stencil.scalars(stage, self.step, flow.dt)
-        groups = [windows(linalg, train, picks, stencil.halo), *self.fixed_windows]
-        values, inflow = stage_on(
-            layout, flow, [train, *tables.fixed], groups, picks, base[0], scalars, self.given
-        )
+        stencil, linalg, (halo, inflow, mends) = layout.stencil, linalg_for(layout), borders
+        groups = [windows(linalg, state.factors, halo, picks, stencil.halo), *self.fixed_windows]
+        values = stage_on(layout, groups, picks, base[0], flow.metric, scalars, mends, self.given)
         moment, first, now, supply = Moment.of(scalars), base[1], state.tally, None
         if now.supply is not None:
             trains = [state.factors, *(one.factors for one in tables.fixed)]
@@ -173,10 +220,9 @@ class Sampled:
         missed = jax.tree.map(jnp.zeros_like, now.missed)
         return values, Tally(moment.after(first.mass, now.mass, inflow), supply, missed)
 
-    def diffused(self, state: Held, strength: jax.Array) -> tuple:
+    def diffused(self, state: Held, strength: jax.Array, sides: jax.Array) -> tuple:
         layout, linalg, picks = self.layout, linalg_for(self.layout), self.picks
         factors, geometry = state.factors, self.tables.flow.laplacian
-        sides = border_gain(layout, geometry, edge_strips(linalg, factors, LINES))
         around = jnp.concatenate([jnp.maximum(picks - 1, 0), picks, picks + 1], axis=-1)
         amounts = fibres.coefficients(linalg, factors, around).swapaxes(2, 3)
         windows = fibres.expand(linalg, amounts, factors.bases)
@@ -228,37 +274,15 @@ class Sampled:
         return jnp.maximum(lines, lowest.astype(lines.dtype)[:, None, None]), tally
 
 
-def _step_on(
-    layout: Layout, tables: TTTables, state: TTState, lines: jax.Array, weights: jax.Array | None
-) -> tuple[TTState, Any]:
-    linalg, equation = linalg_for(layout), layout.stencil.equation
-    fixed_windows = [windows(linalg, train, lines, layout.stencil.halo) for train in tables.fixed]
-    given = None if tables.given is None else fibres.sample(linalg, tables.given, lines)
-    ranks = ranks_of(state.bases)
-    form = Sampled(layout, tables, state.step, lines, ranks, fixed_windows, given, weights)
-
-    def empty(fields: int) -> jax.Array:
-        shape = *lines.shape[:2], fields, lines.shape[-1], state.bases.shape[-1]
-        return jnp.zeros(shape, state.core.dtype)
-
-    supply = empty(len(equation.conserved)) if forced.is_source(equation) else None
-    tally = Tally(state.mass, supply, None if weights is None else empty(equation.variables))
-    first = Held(
-        state.factors, fibres.interpolators(linalg, state.bases, lines, form.unused), tally
-    )
-    factors, inverses, (mass, supply, missed) = take_step(layout, tables.flow, form, first)
-    if supply is not None:  # the last bases hold a source that came on during the step
-        mass += integrated(
-            linalg, supply, factors.bases, inverses, lines, tables.areas, form.unused
-        )
-    bases, core = with_mass(layout, tables.areas, factors, mass)
-    after = state._replace(bases=bases, core=core, mass=mass, step=state.step + 1)
-    return after, missed
-
-
 def step(layout: Layout, tables: TTTables, state: TTState) -> TTState:
     """A step on the state's own fibres, at its own rank, that checks nothing."""
-    return _step_on(layout, tables, state, state.picks, None)[0]
+    form = Sampled.on(layout, tables, state, state.picks, None)
+    return form.closed(state, take_step(layout, tables.flow, form, form.opened(state)))
+
+
+def with_probes(state: TTState) -> jax.Array:
+    probes = sweep(state.step, state.picks, state.bases.shape[-1])
+    return jnp.concatenate([state.picks, probes], axis=-1)
 
 
 def probed_step(
@@ -266,8 +290,6 @@ def probed_step(
 ) -> tuple[TTState, Misses]:
     """A step that chooses its fibres when that is due, and measures what its fit misses."""
     state = resample(layout, state, tables.pins)
-    probes = sweep(state.step, state.picks, state.bases.shape[-1])
-    lines = jnp.concatenate([state.picks, probes], axis=-1)
-    after, missed = _step_on(layout, tables, state, lines, weights)
-    is_line = lines[:, ::-1, None, :, None] < state.bases.shape[-1]
-    return after, Misses(lines, jnp.where(is_line, missed, 0))
+    form = Sampled.on(layout, tables, state, with_probes(state), weights)
+    last = take_step(layout, tables.flow, form, form.opened(state))
+    return form.closed(state, last), form.misses(last)
