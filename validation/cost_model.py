@@ -2,7 +2,7 @@
 
     python validation/cost_model.py [--kernels jax]
 
-It replaces this machine's entry (tuned, jax or gpu) in ttsphere/simulation/reference_prices.json.
+It replaces this machine's entry (tuned, jax or gpu) in ttsphere/models/reference_prices.json.
 Run it on a quiet machine after changing a solver's speed. It takes about two minutes.
 """
 

@@ -9,6 +9,7 @@ All of it takes about an hour on one core, which may be busy.
 
 import argparse
 import math
+import textwrap
 from functools import cache
 
 import jax
@@ -36,6 +37,7 @@ ACCURACY = [
 ]
 LONG_CASES, LONG_SIZES = ("williamson2", "williamson5", "williamson6", "galewsky"), (16, 33, 96)
 LONG_IN_TT = [("williamson2", 48), ("williamson5", 33)]
+COURANTS, ROTATIONS = (1.2, 1.3, 1.35), (0.0, 7.292e-5)
 FRONTS = [
     {"order": 2},
     {"order": 2, "limiter": "positive"},
@@ -142,8 +144,8 @@ def jobs(options):
         for b in both
         for i, scheme in enumerate(FRONTS)
     )
-    yield from ((f"step {c}", noise_growth, {"n": 512, "courant": c}) for c in (1.2, 1.3, 1.35))
-    yield from ((f"spectrum {r}", spectrum, {"n": 10, "rotation": r}) for r in (0.0, 7.292e-5))
+    yield from ((f"step {c}", noise_growth, {"n": 512, "courant": c}) for c in COURANTS)
+    yield from ((f"spectrum {r}", spectrum, {"n": 10, "rotation": r}) for r in ROTATIONS)
     if options.init:
         start = {"init": options.init, "orography": options.orography, "backend": "dense"}
         yield from ((f"analysis {n}", run, start | {"n": n, "days": 30}) for n in (48, 96))
@@ -173,6 +175,20 @@ def report():
         changes = (cell(key, one, "+.1e") for one in ("energy", "potential_enstrophy", "mass"))
         rows.append([name, span, *changes, cell(key, "l2", ".1e"), cell(key, "rank", "d")])
     publish("long", markdown(rows), page=MANUAL)
+
+    growth = {c: results[f"step {c}"] for c in COURANTS}
+    fates = (f"{c}: " + (f"× {g:.2g}" if g else "the run fails") for c, g in growth.items())
+    still, turning = (results[f"spectrum {rotation}"] for rotation in ROTATIONS)
+    limits = (
+        "The default step is 1.2 in the measure above. In 50 steps at C512, noise on a resting "
+        f"layer changes thus, by that measure: {'; '.join(fates)}."
+    )
+    modes = (
+        f"Linearised about rest at C10, the step has {still['modes']} eigenvalues. The largest is a "
+        f"growth of {turning['fastest']:.1e} a day on the Earth, and of {still['fastest']:.1e} a "
+        "day without rotation."
+    )
+    publish("limits", *(textwrap.fill(text, 100) for text in (limits, modes)), page=MANUAL)
 
     rows = [["Options", "Dense l2", "Dense lowest, m", "TT l2", "TT lowest, m"]]
     for number, scheme in enumerate(FRONTS):
