@@ -3,8 +3,8 @@
     python validation/small_features.py [--count 200] [--first SEED] [--only SEED,...]
 
 A feature is the dense run less a dense run without it. TT is right if it is within 2% of that
-feature's peak in every cell, and has a source's mass to 1e-3. The whole default set is kept in
-results/small_features.json, and summed up in docs/checks.md.
+feature's peak in every cell, and has a source's mass to 1e-3. Whatever is run of the default set is
+kept in results/small_features.json, and summed up in docs/checks.md.
 """
 
 import argparse
@@ -17,7 +17,7 @@ from pathlib import Path
 import jax
 import numpy as np
 from feature_problems import KINDS, STRETCH, Feature, draw, kind_of, problem, shared_equation
-from speed_common import RESULTS, markdown, publish
+from speed_common import RESULTS, load, markdown, publish
 
 import ttsphere
 from ttsphere.fv_reference.solver import DenseSolver
@@ -31,6 +31,7 @@ from ttsphere.tt_solver.policy import RankPolicy
 from ttsphere.tt_solver.solver import TTSolver
 from ttsphere.tt_solver.tolerance import default_tolerance
 
+FILE = RESULTS / "small_features.json"
 COUNT, BOUND, MASS_BOUND = 200, 0.02, 1e-3
 # The grids of each family, in turn. Each costs a compilation at every rank.
 GRIDS = {
@@ -135,9 +136,10 @@ def _table(rows: list[dict]) -> str:
     return markdown(table)
 
 
-def keep(rows: list[dict]) -> None:
-    lines = (json.dumps(row) for row in sorted(rows, key=lambda row: row["seed"]))
-    (RESULTS / "small_features.json").write_text("[\n" + ",\n".join(lines) + "\n]\n")
+def keep(new: list[dict]) -> None:
+    by_seed = {row["seed"]: row for row in [*load(FILE), *new] if row["seed"] < COUNT}
+    rows = [by_seed[seed] for seed in sorted(by_seed)]
+    FILE.write_text("[\n" + ",\n".join(map(json.dumps, rows)) + "\n]\n")
     publish("features", _table(rows), page=Path(__file__).parents[1] / "docs" / "checks.md")
 
 
@@ -158,8 +160,7 @@ def main() -> None:
             print(json.dumps(row), flush=True)
             rows.append(row)
     print(_table(rows))
-    if sorted(row["seed"] for row in rows) == list(range(COUNT)):
-        keep(rows)
+    keep(rows)
 
 
 if __name__ == "__main__":

@@ -143,6 +143,15 @@ def test_a_start_holds_a_faint_speck_and_sampled_errors_see_it():
     assert model.measure(snapshot, 0.0, None, True).errors["linf"] == pytest.approx(1e-3, rel=0.02)
 
 
+def test_a_tracer_that_starts_at_zero_gets_no_rounding_from_the_flow():
+    flow = {
+        "height": lambda lon, lat: 5000 + 100 * spot(lon, lat, 60),
+        "u": lambda lon, lat: 0 * lat,
+    }
+    snapshot = started(32, cases.from_functions(**flow, tracers={"dye": 0.0}))[2]
+    assert snapshot.groups[0].core[:, 0].any() and not snapshot.groups[0].core[:, -1].any()
+
+
 def test_an_explicit_tolerance_is_on_the_fixed_scales_and_the_default_on_the_variation():
     problem = cases.from_functions(height=lambda lon, lat: 5000 + 0.005 * spot(lon, lat, 20))
     given, default = started(32, problem, tol=1e-5)[2], started(32, problem)[2]

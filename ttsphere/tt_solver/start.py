@@ -97,8 +97,10 @@ def tile_train(
         train = tt.from_dense(whole.swapaxes(0, 1), 1e-14).round(1e-14, max_rank, atol=size)
         missed, worst = _misses(train, block, cells)
 
-    first, core, last = train.numpy_cores()
-    train = tt.TensorTrain([first, core * unit[:, None], last])
+    first, core, last = train.orthogonalise(1).numpy_cores()
+    # A level field must not get its neighbours' rounding, which would outweigh a faint source.
+    is_level = (high == low) & (np.linalg.norm(core, axis=(0, 2)) < 1)
+    train = tt.TensorTrain([first, core * np.where(is_level, 0, unit)[:, None], last])
     if level.any():
         train += tt.TensorTrain(
             [np.ones((1, size, 1)), level[None, :, None], np.ones((1, size, 1))]

@@ -24,6 +24,9 @@ LOCAL, FAINTEST = 10, 1e-12
 # What a cell may lose, as a share of a small feature of the start, of one in the bed, and of what
 # one in the wind moves in a step.
 START_SHARE, BED_SHARE, WIND_SHARE = 2e-3, 1e-4, 0.1
+# A bed acts through the flow over it. Below this Froude number its share falls in proportion, down
+# to the second factor, since a start at rest need not stay so.
+BRISK, CALMEST = 0.05, 0.01
 
 
 class Survey(NamedTuple):
@@ -96,7 +99,8 @@ def finest(equation: Any, surveys: Sequence[Survey], ranges: np.ndarray, dt: flo
     features, count = small_features(surveys), equation.variables
     asked, driven = START_SHARE * features[:count], 0.0
     if isinstance(equation, ShallowWater) and equation.has_bed:
-        driven = BED_SHARE * (features[-1] or ranges[-1])
+        briskness = np.clip(ranges[1:4].max() / 2 / BRISK, CALMEST, 1)
+        driven = BED_SHARE * briskness * (features[-1] or ranges[-1])
     elif isinstance(equation, Advection) and not equation.stream:
         # What an eddy moves in one step, if the tracer's range is spread over the sphere.
         moved = features[count:].max() * dt * equation.speed / equation.planet.radius
