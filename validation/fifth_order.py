@@ -37,7 +37,7 @@ ACCURACY = [
 ]
 LONG_CASES, LONG_SIZES = ("williamson2", "williamson5", "williamson6", "galewsky"), (16, 33, 96)
 LONG_IN_TT = [("williamson2", 48), ("williamson5", 33)]
-COURANTS, ROTATIONS = (1.2, 1.3, 1.35), (0.0, 7.292e-5)
+COURANTS, ROTATIONS = (1.2, 1.25, 1.3, 1.35), (0.0, 7.292e-5)
 FRONTS = [
     {"order": 2},
     {"order": 2, "limiter": "positive"},
@@ -176,19 +176,18 @@ def report():
         rows.append([name, span, *changes, cell(key, "l2", ".1e"), cell(key, "rank", "d")])
     publish("long", markdown(rows), page=MANUAL)
 
-    growth = {c: results[f"step {c}"] for c in COURANTS}
-    fates = (f"{c}: " + (f"× {g:.2g}" if g else "the run fails") for c, g in growth.items())
+    growths = (results[f"step {courant}"] for courant in COURANTS)
+    steps = [
+        ["The step, where the default is 1.2", *map(str, COURANTS)],
+        ["Growth in 50 steps", *(f"× {one:.2f}" if one else "The run fails" for one in growths)],
+    ]
     still, turning = (results[f"spectrum {rotation}"] for rotation in ROTATIONS)
-    limits = (
-        "The default step is 1.2 in the measure above. In 50 steps at C512, noise on a resting "
-        f"layer changes thus, by that measure: {'; '.join(fates)}."
-    )
     modes = (
-        f"Linearised about rest at C10, the step has {still['modes']} eigenvalues. The largest is a "
-        f"growth of {turning['fastest']:.1e} a day on the Earth, and of {still['fastest']:.1e} a "
+        f"Linearised about rest at C10, the step has {still['modes']} eigenvalues. The largest is "
+        f"a growth of {turning['fastest']:.1e} a day on the Earth, and of {still['fastest']:.1e} a "
         "day without rotation."
     )
-    publish("limits", *(textwrap.fill(text, 100) for text in (limits, modes)), page=MANUAL)
+    publish("limits", markdown(steps), textwrap.fill(modes, 100), page=MANUAL)
 
     rows = [["Options", "Dense l2", "Dense lowest, m", "TT l2", "TT lowest, m"]]
     for number, scheme in enumerate(FRONTS):
