@@ -180,10 +180,7 @@ class SphereModel:
     ) -> Measurement:
         integrals: dict[str, float] = defaultdict(float)
         gross: dict[str, float] = defaultdict(float)
-        written = self.quantities
-        if write:
-            read = interpolation.snapshot_reader(snapshot, self.grid)
-            written = spectra.for_state(written, read, self.grid)
+        written = self._solved(snapshot) if write else self.quantities
 
         for cells in sampling.cell_bands(self.grid, self.sampled and not write):
             values = sampling.values_in(snapshot, self.quantities, self.grid, cells)
@@ -202,6 +199,10 @@ class SphereModel:
             integrals["supplied"] = heat_supplied(snapshot, seconds)
         gross_mass, found = gross.pop("mass"), self._errors(snapshot, seconds) if errors else None
         return Measurement(masses | integrals, gross_mass, found, dict(gross))
+
+    def _solved(self, snapshot: Snapshot) -> Quantities:
+        read = interpolation.snapshot_reader(snapshot, self.grid)
+        return spectra.for_state(self.quantities, read, self.grid)
 
     def _peak_error(self, snapshot: Snapshot, seconds: float) -> dict[str, float]:
         """Over every cell near a feature that norms over the sphere would hide."""
@@ -244,12 +245,15 @@ class SphereModel:
         return math.sqrt(apart / size) if size else math.sqrt(apart)
 
     def differences(self, tt: Snapshot, dense: Snapshot) -> dict[str, dict[str, float]]:
+        sides = [(one, self._solved(one)) for one in (tt, dense)]
+
         def band(cells: sampling.Cells) -> tuple:
             points = self.grid.points(cells.face, cells.rows, cells.columns)
             both = (
-                sampling.values_in(one, self.quantities, self.grid, cells) for one in (tt, dense)
+                own.named(sampling.values_in(one, own, self.grid, cells), points)
+                for one, own in sides
             )
-            return *(self.quantities.named(values, points) for values in both), cells.weights
+            return *both, cells.weights
 
         # Every cell, since the dense run may hold a feature that the trains lack.
         return departures(map(band, sampling.cell_bands(self.grid, sampled=False)))
@@ -260,7 +264,7 @@ class SphereModel:
     def map_bands(self, snapshot: Snapshot, size: str) -> Iterator[Band]:
         lon, lat = sphere_layouts.map_axes(size)
         read = interpolation.snapshot_reader(snapshot, self.grid)
-        quantities = spectra.for_state(self.quantities, read, self.grid)
+        quantities = self._solved(snapshot)
         for rows in row_bands(len(lat), len(lon)):
             fields = interpolation.evaluate(read, self.grid, quantities, lon, lat[rows, None])
             yield Band((rows[0],), fields)
