@@ -115,6 +115,21 @@ def test_an_undeclared_mark_is_named_with_its_place(write, globe, mark):
     assert f"v is {mark:g} at latitude 60.00, longitude 40.00 (1 in all)" in str(refusal.value)
 
 
+def test_a_slice_of_nothing_but_a_mark_is_no_field(write, globe):
+    blank = ("lat lon", np.full_like(globe()["u"][1], -999), {})
+    path = write(globe() | {"u": blank})
+    with open_source(path) as source, pytest.raises(InputError, match="u is -999 at .* a mark"):
+        source["u"].read({})
+
+
+def test_a_second_field_that_could_be_the_wind_is_named(write, globe):
+    u = globe()["u"]
+    mean = {"ubar": (*u[:2], {"standard_name": "eastward_wind"})}
+    with open_source(write(mean | globe() | {"v": u})) as source:
+        east, north = pick_together(source, WINDS, Wish())
+    assert "ubar is taken as the eastward wind, but u could" in east.notes[0] and not north.notes
+
+
 def test_a_true_extreme_is_no_mark(write, globe, field):
     top = globe()["u"][1].max()
     with open_source(write(globe(add=999 - top))) as source:
@@ -131,6 +146,10 @@ CLOCKS = {
     "single days": (np.float32(HOURS / 24), "days since 2020-02-01"),
     "single days, long since": (np.float32(43860 + HOURS / 24), "days since 1900-01-01"),
     "six decimals": ((HOURS / 24).round(6), "days since 2020-02-01"),
+    "milliseconds": (3_600_000 * HOURS, "milliseconds since 2020-02-01"),
+    "nanoseconds": (3600 * 10**9 * HOURS, "nanoseconds since 2020-02-01"),
+    "capitals": (HOURS, "Hours Since 2020-2-1"),
+    "short text": ([f"2020-02-01 {hour}" for hour in HOURS], ""),
     "another zone": (HOURS, "hours since 2020-02-01 02:00:00+02:00"),
     "integers": (2020020100 + HOURS, ""),
     "cdo's absolute": (20200201 + HOURS / 24, "day as %Y%m%d.%f"),
@@ -275,6 +294,20 @@ def test_other_grids_are_refused_for_what_they_are(write, globe, cause, attribut
 def test_a_plain_grid_mapping_is_read(write, globe, field):
     plain = {"crs": ("", 0, {"grid_mapping_name": "latitude_longitude"})}
     assert field.offset(write(globe(grid_mapping="crs") | plain))[0] == 0
+
+
+def test_a_grid_mapping_places_fields_and_is_none_of_the_bounds(write, globe, field):
+    crs = {"grid_mapping_name": "latitude_longitude", "longitude_of_prime_meridian": 20.0}
+    more = {"crs": ("", 0, crs), "lon": ("lon", LONS - 20, {}), "edges": ("a b", np.eye(2), {})}
+    path = write(globe(grid_mapping="crs") | more)
+    assert field.offset(path)[0] == 0
+    with open_source(path) as source:
+        assert source.left_out == ["edges"] and not source.refused
+
+
+def test_axes_may_count_westward_and_southward(write, globe, field):
+    lon, lat = ("lon", -LONS, {"units": "degrees_west"}), ("lat", -LATS, {"units": "degrees_S"})
+    assert field.offset(write(globe() | {"lon": lon, "lat": lat}))[0] == 0
 
 
 def test_a_gchp_restart_is_read_unless_it_is_stretched(write, field):

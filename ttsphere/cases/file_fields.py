@@ -91,7 +91,22 @@ def pick_together(source: Source, wanted: tuple[str, ...], wish: Wish) -> list[P
                 f"the fields of {source.name} differ in {name} ({found}); "
                 f"choose one that they share, with --select {name} INDEX"
             )
+    for quantity, pick, rivals in zip(wanted, best, options, strict=True):
+        alike = (r for r in rivals if not any(_mixed((r, pick), k) for k in ("level", "time")))
+        if names := [rival.variable.name for rival in alike if rival is not pick]:
+            pick.notes.append(
+                f"warning: {pick.variable.name} is taken as the {quantity}, but "
+                f"{' or '.join(names)} could be that too; to choose, keep only one in the file"
+            )
     return list(best)
+
+
+def check_axes(select: Mapping[str, int] | None, picks: Sequence[Pick]) -> None:
+    if unknown := sorted(set(select or ()) - set(other_axes(picks))):
+        raise InputError(
+            f"--select has no axis {unknown[0]}; those besides level and time are: "
+            f"{', '.join(other_axes(picks)) or 'none'}"
+        )
 
 
 def other_axes(picks: Sequence[Pick]) -> list[str]:

@@ -14,6 +14,7 @@ from ttsphere.cases.file_fields import (
     WINDS,
     Pick,
     Wish,
+    check_axes,
     other_axes,
     pick_relief,
     pick_together,
@@ -53,6 +54,7 @@ class Loaded(NamedTuple):
     date: tuple[str, str] | None  # of the start, in ISO 8601, and its calendar
     units: str  # of an advected tracer, if its file gives them
     level: float | None  # in hPa
+    wind: Pick  # whose file is closed
 
 
 def build(path: str | PathLike[str], **options: Any) -> tuple[Problem, list[str]]:
@@ -114,11 +116,7 @@ def load(
             )
             problem = start.shallow_water(picks[2], wind, balance, orography or ground, flux)
             ratios = {name: start.spline(start.smoothed(data)) for name, data in carried.items()}
-    if unknown := sorted(set(select or ()) - set(other_axes(picks))):
-        raise InputError(
-            f"--select has no axis {unknown[0]}; those besides level and time are: "
-            f"{', '.join(other_axes(picks)) or 'none'}"
-        )
+    check_axes(select, picks)
     for name in ratios.keys() & set(tracers or ()):
         start.notes.append(f"the tracer {name} starts afresh, and not as the file has it")
     if ratios or tracers:
@@ -138,6 +136,7 @@ def load(
         next(filter(None, (pick.date for pick in picks)), None),
         units,
         picks[0].pressure,
+        picks[0],
     )
 
 

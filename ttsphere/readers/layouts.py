@@ -60,7 +60,12 @@ def recognise(array: "xr.DataArray") -> Layout:
     if not pairs:
         if attribute(array, "mesh") or any(re.fullmatch(_MESH, str(d)) for d in array.dims):
             raise InputError(f"is on an unstructured mesh, such as MPAS or ICON use; {_REGRID}")
-        if mapping and array.ndim > 1:
+        # A file's grid mapping is a coordinate of every variable, the bounds of time too.
+        if (
+            mapping
+            and array.ndim > 1
+            and (_mapping_name(array) or "grid_mapping_name" in array.attrs)
+        ):
             raise InputError(f"is on a grid of the kind `{mapping}`, which is not read; {_REGRID}")
         raise NotAField("has no latitude and longitude; name its axes `lat` and `lon`")
     # GEOS gives its index axes degree units too, so the fullest coordinates are the real ones.
@@ -77,13 +82,13 @@ def recognise(array: "xr.DataArray") -> Layout:
         if lat.size == FACES * lon.size and _counts(lat.values) and _counts(lon.values):
             return _stacked_cube(array, dimensions)
         build = _reduced if lat.dims == lon.dims else _regular
-        return build(_degrees(lat), _degrees(lon), dimensions)
+        return build(_degrees(lat), _degrees(lon) + _prime_meridian(array), dimensions)
     if set(lat.dims) == set(lon.dims):
         lon = lon.transpose(*lat.dims)
         if lat.ndim == 3 and FACES in lat.shape:
             return _cube(lat, lon)
         if lat.ndim == 2:
-            lats, lons = _degrees(lat), _degrees(lon)
+            lats, lons = _degrees(lat), _degrees(lon) + _prime_meridian(array)
             for a, b, dims in ((lats, lons, dimensions), (lats.T, lons.T, dimensions[::-1])):
                 if np.ptp(a, axis=1).max() < 1e-4 and np.ptp(b, axis=0).max() < 1e-4:
                     return _regular(a[:, 0], b[0], dims)
@@ -92,7 +97,7 @@ def recognise(array: "xr.DataArray") -> Layout:
 
 def _mapping(array: "xr.DataArray") -> str:
     """The name of the variable's CF grid mapping, if it has one."""
-    named = printable(array.attrs.get("grid_mapping") or array.encoding.get("grid_mapping", ""))
+    named = _mapping_name(array)
     for name, coordinate in array.coords.items():
         if name == "rlat" or attribute(coordinate, "standard_name") == "grid_latitude":
             return "rotated"
@@ -101,6 +106,16 @@ def _mapping(array: "xr.DataArray") -> str:
         for holder in (array, *(c for n, c in array.coords.items() if not named or str(n) in named))
     ]
     return next(filter(None, kinds), named if "rotated" in named else "")
+
+
+def _prime_meridian(array: "xr.DataArray") -> float:
+    """East of Greenwich, if the variable's grid mapping counts longitudes from elsewhere."""
+    mapping = array.coords.get(_mapping_name(array))
+    return 0.0 if mapping is None else float(mapping.attrs.get("longitude_of_prime_meridian", 0))
+
+
+def _mapping_name(array: "xr.DataArray") -> str:
+    return printable(array.attrs.get("grid_mapping") or array.encoding.get("grid_mapping", ""))
 
 
 def _counts(values: np.ndarray) -> bool:
@@ -140,8 +155,10 @@ def cube_grid(lons: np.ndarray, lats: np.ndarray) -> CubeGrid:
 def _degrees(coordinate: "xr.DataArray") -> np.ndarray:
     if coordinate.dtype.kind not in "iuf" or not np.isfinite(coordinate.values).all():
         raise InputError(f"has coordinates that are missing or not numbers; {_REGRID}")
-    values = coordinate.values.astype(float)
-    return np.degrees(values) if attribute(coordinate, "units").startswith("rad") else values
+    values, units = coordinate.values.astype(float), attribute(coordinate, "units").lower()
+    if re.fullmatch("deg(rees?)?([ _][ws]|[ _]?(west|south))", units):
+        return -values
+    return np.degrees(values) if units.startswith("rad") else values
 
 
 def _cube(lat: "xr.DataArray", lon: "xr.DataArray") -> Layout:

@@ -42,9 +42,12 @@ def unpacked(stored: "xr.Variable") -> np.ndarray:
 def undeclared_mark(values: np.ndarray, plausible: float) -> float | None:
     """An extreme that is a customary mark or implausible, and lies far from all other values."""
     ends = [float(values.min()), float(values.max())]
-    marks = [end for end in ends if abs(end) > plausible or _CUSTOMARY.fullmatch(f"{abs(end):.6e}")]
-    if not marks or not (rest := values[~np.isin(values, marks)]).size:
+    customary = [end for end in ends if _CUSTOMARY.fullmatch(f"{abs(end):.6e}")]
+    marks = [end for end in ends if abs(end) > plausible or end in customary]
+    if not marks:
         return None
+    if not (rest := values[~np.isin(values, marks)]).size:  # a slice that was never filled
+        return next((m for m in customary if not 0 < m <= plausible), None)
     if not np.ptp(rest) and values.size - rest.size > 1 and 0 < marks[0] <= plausible:
         return None  # a patch of tracer on an even background
     return next((m for m in marks if max(rest.min() - m, m - rest.max()) > np.ptp(rest)), None)

@@ -23,12 +23,16 @@ def is_start(coordinate: "xr.DataArray") -> bool:
     )
 
 
+def is_lead(name: str) -> bool:
+    return bool(re.fullmatch(_LEAD, name))
+
+
 def lead_seconds(coordinate: "xr.DataArray") -> "xr.Variable | None":
     """How long a forecast has run, if that is what this coordinate gives."""
     if coordinate.dtype.kind == "m":
         return coordinate.variable.to_base_variable() / np.timedelta64(1, "s")
     names = attribute(coordinate, "standard_name"), str(coordinate.name)
-    if any(re.fullmatch(_LEAD, name) for name in names) and coordinate.dtype.kind in "iuf":
+    if any(map(is_lead, names)) and coordinate.dtype.kind in "iuf":
         unit = factor(attribute(coordinate, "units"), "s")
         return unit * coordinate.variable.to_base_variable() if unit else None
     return None
@@ -36,7 +40,6 @@ def lead_seconds(coordinate: "xr.DataArray") -> "xr.Variable | None":
 
 def seconds(clock: "xr.DataArray") -> "tuple[xr.Variable, str] | None":
     """Seconds since 1970, and their calendar. None for `months since`, year zero and the like."""
-    import cftime
     import xarray as xr
 
     values, units = clock.values.ravel(), attribute(clock, "units")
@@ -48,11 +51,11 @@ def seconds(clock: "xr.DataArray") -> "tuple[xr.Variable, str] | None":
             if clock.dtype.kind == "M":
                 found = (values - np.datetime64("1970")) / np.timedelta64(1, "s")
                 calendar = clock.encoding.get("calendar", "proleptic_gregorian")
-            elif " since " in units:
-                ends = cftime.date2num(cftime.num2date([0, 1], units, calendar), _EPOCH, calendar)
-                found = ends[0] + float(ends[1] - ends[0]) * values.astype(float)
+            elif " since " in units.lower():
+                origin, unit = _origin_and_unit(units, calendar)
+                found = origin + unit * values.astype(float)
                 if clock.dtype.kind == "f":
-                    slack = max(slack, (ends[1] - ends[0]) * np.spacing(np.abs(values).max()))
+                    slack = max(slack, unit * np.spacing(np.abs(values).max()))
             else:
                 found = np.array([written(value, calendar) for value in values.tolist()])
     except (ValueError, OverflowError, TypeError):
@@ -62,6 +65,17 @@ def seconds(clock: "xr.DataArray") -> "tuple[xr.Variable, str] | None":
     # To the hour or the minute, if that is within the precision of the stored numbers.
     step = next(s for s in (3600, 60, 1) if np.abs(found - s * np.round(found / s)).max() <= slack)
     return xr.Variable(clock.dims, step * np.round(found / step).reshape(clock.shape)), calendar
+
+
+def _origin_and_unit(units: str, calendar: str) -> tuple[float, float]:
+    """Both in seconds. A unit under a second would be lost in a difference of two dates."""
+    import cftime
+
+    name, origin = re.split("(?i) since ", units, maxsplit=1)
+    is_small = re.fullmatch("(?i)(nano|micro|milli)sec.*|[num]s(ecs?)?", name)
+    two = cftime.num2date([0, 1], f"{'seconds' if is_small else name} since {origin}", calendar)
+    first, second = map(float, cftime.date2num(two, _EPOCH, calendar))
+    return first, (is_small and factor(name, "s")) or second - first
 
 
 def dates(seconds: np.ndarray, calendar: str) -> tuple[str, ...]:
@@ -79,7 +93,7 @@ def written(value: object, calendar: str) -> float:
     fraction = value % 1 if isinstance(value, float) else 0
     text = str(int(value) if isinstance(value, float) else value)
     parts = re.fullmatch(
-        r"(?:b')?(\d{4})-?(\d\d)-?(\d\d)\D?(\d\d)?:?(\d\d)?:?(\d\d)?[.\d]*Z?'?", text
+        r"(?:b')?(\d{4})-?(\d\d)-?(\d\d)\D?(\d\d?)?:?(\d\d)?:?(?:(\d\d)(?:\.\d*)?)?Z?'?", text
     )
     if not parts:
         raise ValueError(text)

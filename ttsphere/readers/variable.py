@@ -97,7 +97,7 @@ class Variable:
     def complete(self, asked: Position, default_level: float = DEFAULT_LEVEL) -> Position:
         """Fills in the axes left open. Along the other axes, it passes over empty slices."""
         places = list(islice(self._places(asked, default_level), _MOST_TRIED))
-        if not places or self._indexers(places[0]) is None:
+        if not places or not self.has(places[0]):
             raise NoSuchSlice(f"there is no {self.describe(asked)}; choose another combination")
         held = (
             place for place in places if len(places) == 1 or np.isfinite(self._values(place)).any()
@@ -105,13 +105,17 @@ class Variable:
         place = next(held, places[0])
         return {axis: place[axis] for axis in self.axes}
 
+    def has(self, position: Position) -> bool:
+        """Whether any slice is stored there. Some axes may be left open."""
+        return self._indexers(position) is not None
+
     def _places(self, asked: Position, default_level: float) -> Iterator[Position]:
         axis = next((axis for axis in self.axes if axis not in asked), None)
         if axis is None:
             yield asked
             return
         for index in axis.preferred(default_level):
-            if self._indexers(place := {**asked, axis: index}) is not None:
+            if self.has(place := {**asked, axis: index}):
                 yield from self._places(place, default_level)
                 if axis.kind != "other":
                     return
@@ -151,8 +155,8 @@ class Variable:
             lon, lat = np.degrees(to_lon_lat(self.layout.grid.points.reshape(3, -1)[:, nearest]))
             raise MissingValues(
                 f"{self.describe(position)} is {mark:g} at latitude {lat:.2f}, longitude "
-                f"{lon % 360:.2f} ({np.count_nonzero(values == mark):,} in all), far from the "
-                "other values; that looks like a mark for missing data, so fill the gaps first"
+                f"{lon % 360:.2f} ({np.count_nonzero(values == mark):,} in all), far from any "
+                "true value; that looks like a mark for missing data, so fill the gaps first"
             )
         return Slice(self.layout.grid, self.layout.arrange(values))
 
