@@ -1,5 +1,6 @@
 import sys
 
+import matplotlib
 import numpy as np
 import pytest
 import xarray as xr
@@ -33,6 +34,9 @@ def test_a_users_field_is_drawn_as_asked(field, tmp_path):
     ("options", "message"),
     [
         ({"limits": (2, 1)}, "then a higher one"),
+        ({"limits": 3}, "then a higher one"),
+        ({"centre": 3}, "longitude, then latitude"),
+        ({"centre_lon": "1"}, "-360 to 360"),
         ({"colours": "reds"}, "no colour map"),
         ({"path": "map.doc"}, "png, pdf, svg"),
     ],
@@ -40,6 +44,13 @@ def test_a_users_field_is_drawn_as_asked(field, tmp_path):
 def test_a_bad_look_is_refused(field, options, message):
     with pytest.raises(ttsphere.InputError, match=message):
         ttsphere.plot_field(field, **options)
+
+
+def test_a_look_may_be_given_as_matplotlib_and_xarray_have_it(field):
+    colours = matplotlib.colormaps["magma"].reversed()
+    figure = ttsphere.plot_field(field, colours=colours, limits=(field.min() - 1, field.max()))
+    (image,) = figure.axes[0].images
+    assert image.cmap.name == "magma_r" and image.norm.vmin == field.min() - 1
 
 
 def test_several_times_are_not_drawn_as_one(field):
@@ -76,4 +87,5 @@ def test_missing_coastlines_name_the_extra(monkeypatch):
 def test_units_and_numbers_are_typeset():
     units = ["m2 s-2", "m**2 s**-2", "m s^-1", "kg/m3", "1e-3 K", "0.1 mm"]
     assert list(map(typeset, units)) == ["m² s⁻²", "m² s⁻²", "m s⁻¹", "kg/m³", "1e-3 K", "0.1 mm"]
+    assert typeset("m+2 s-2") == "m² s⁻²"
     assert [number(-2.5e-5), number(5400.0)] == ["−2.5×10⁻⁵", "5400"]

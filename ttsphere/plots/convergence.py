@@ -4,10 +4,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from matplotlib.ticker import NullLocator
+from matplotlib.ticker import LogLocator, NullFormatter, NullLocator
 
 from ttsphere.plots.look import save
-from ttsphere.plots.style import COLOURS, new_figure, styled
+from ttsphere.plots.style import COLOURS, new_figure, number, styled
 
 MARKS = {"l1": "s--", "l2": "o-", "linf": "^:"}
 
@@ -39,6 +39,11 @@ def draw(summary: dict[str, Any], path: Path) -> None:
         by_size.xaxis.set_minor_locator(NullLocator())
         by_size.legend()
         by_time.set(xscale="log", xlabel="time spent stepping (s)", xmargin=0.2)
+        # Over less than a decade, the usual labels run into one another.
+        is_narrow = max(seconds) < 100 * min(seconds)
+        by_time.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if is_narrow else (1,)))
+        by_time.xaxis.set_major_formatter(number)
+        by_time.xaxis.set_minor_formatter(NullFormatter())
         if any(errors):
             by_size.set_yscale("log", nonpositive="mask")
         for axes in (by_size, by_time):

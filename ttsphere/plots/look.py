@@ -1,10 +1,12 @@
 """What a user may choose about a map's appearance, and about the files of figures."""
 
-import math
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import matplotlib
+import numpy as np
+from matplotlib.colors import Colormap
 from matplotlib.figure import Figure
 
 from ttsphere.errors import InputError
@@ -13,6 +15,16 @@ from ttsphere.plots.coasts import coastlines
 FORMATS = ("png", "pdf", "svg")
 # Of the map's colours in a PDF or an SVG, whose lines and text are vectors.
 PRINT_DPI = 300
+
+
+def is_number(value: Any) -> bool:
+    """A finite one, which may be a lone value of an array, such as `field.max()`."""
+    array = np.asarray(value)
+    return array.ndim == 0 and array.dtype.kind in "iuf" and bool(np.isfinite(array))
+
+
+def is_pair(value: Any) -> bool:
+    return np.iterable(value) and len(value) == 2 and all(map(is_number, value))
 
 
 @dataclass(frozen=True)
@@ -25,16 +37,17 @@ class Look:
 
     def __post_init__(self) -> None:
         limits = self.limits
-        if limits is not None and not (
-            len(limits) == 2 and -math.inf < limits[0] < limits[1] < math.inf
-        ):
+        if limits is not None and not (is_pair(limits) and limits[0] < limits[1]):
             raise InputError(f"the limits are {limits}: give a low value, then a higher one")
-        if self.colours is not None and self.colours not in matplotlib.colormaps:
+        is_ready = self.colours is None or isinstance(self.colours, Colormap)
+        if not is_ready and str(self.colours) not in matplotlib.colormaps:
             raise InputError(
                 f"there is no colour map {self.colours!r}: use one of Matplotlib's, such as RdBu_r"
             )
-        if not abs(self.centre_lon) <= 360:
-            raise InputError(f"the centre longitude is {self.centre_lon}: give -360 to 360 degrees")
+        if not (is_number(self.centre_lon) and abs(self.centre_lon) <= 360):
+            raise InputError(
+                f"the centre longitude is {self.centre_lon!r}: give -360 to 360 degrees"
+            )
         if self.coastlines:
             coastlines()
 

@@ -13,7 +13,7 @@ from ttsphere.faults import machine_faults
 from ttsphere.plots import comparison_plot, curves, views
 from ttsphere.plots.close_up import CloseUp, Followed, open_followed
 from ttsphere.plots.frames import ENSEMBLE, MEANS, SOURCES, LatLonLayout
-from ttsphere.plots.look import Look, checked_format, save
+from ttsphere.plots.look import Look, checked_format, is_number, is_pair, save
 from ttsphere.plots.maps import MapRow, Subject, open_subject
 from ttsphere.plots.records import Run, Table, read_runs, read_table
 from ttsphere.plots.style import new_figure, styled
@@ -62,6 +62,8 @@ def plot(
     check_views(names, centre)
     if video not in (None, *VIDEO_FORMATS):
         raise InputError(f"there is no video format {video!r}: use {' or '.join(VIDEO_FORMATS)}")
+    if day is not None and not is_number(day):
+        raise InputError(f"the day is {day!r}: give a number")
     look, format = Look(limits, colours, coastlines, edges, centre_lon), checked_format(format)
     directory, source = _source(Path(directory), means)
     runs, comparison = read_runs(directory), read_table(directory / "comparison.csv")
@@ -74,6 +76,8 @@ def plot(
 
     with styled(), ExitStack() as files:
         subject = open_subject(files, runs, variable, source)
+        if subject is None and source == MEANS and "members" in runs[0].summary:
+            raise InputError(f"{directory} is an ensemble; give a member, as in members/0")
         if subject is None and source == MEANS:
             raise InputError(f"{directory} holds no time mean: run for a whole --mean-every")
         if subject is None:
@@ -128,7 +132,9 @@ def _source(path: Path, means: bool) -> tuple[Path, str | None]:
 def check_views(names: list[str], centre: tuple[float, float] | None) -> None:
     if not names or not set(names) <= set(views.NAMES):
         raise InputError(f"the views are {names}: choose from {', '.join(views.NAMES)}")
-    if centre and not (abs(centre[0]) <= 360 and abs(centre[1]) <= 90):
+    if centre is not None and not (
+        is_pair(centre) and abs(centre[0]) <= 360 and abs(centre[1]) <= 90
+    ):
         raise InputError(f"the centre {centre} is off the globe: give longitude, then latitude")
 
 

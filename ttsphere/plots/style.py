@@ -23,7 +23,7 @@ _SETTINGS = {
     "pdf.fonttype": 42,  # journals refuse Matplotlib's default, Type 3
 }
 _RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
-_POWER = re.compile(r"(?<![\w.])([A-Za-z]+)(?:\*\*|\^)?(-?\d)(?![\w.])")
+_POWER = re.compile(r"(?<![\w.])([A-Za-z]+)(?:\*\*|\^)?\+?(-?\d)(?![\w.])")
 
 
 def styled() -> AbstractContextManager[None]:
