@@ -7,8 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ttsphere.config.file import Source, load_config
-from ttsphere.config.options import DEFAULT_SIZES, read_sizes
+from ttsphere.config.file import Source, load_config, sizes_of
 from ttsphere.equations.forced import Tendency
 from ttsphere.errors import InputError, RunFailed
 from ttsphere.faults import machine_faults
@@ -39,6 +38,10 @@ class Result:
 
     def __str__(self) -> str:
         return describe(self.summary)
+
+    def __fspath__(self) -> str:
+        """So that a result can stand for its directory, in `plot`, `resume` or `init`."""
+        return str(self.directory)
 
     @property
     def tt(self) -> "Result":
@@ -108,7 +111,7 @@ def run(
     An option that names a file, such as `init`, takes an xarray object too.
     Ctrl-C saves a checkpoint, and then raises KeyboardInterrupt.
     """
-    with _xarray_inputs(options) as options:
+    with _xarray_inputs(config, options) as (config, options):
         tendency = with_fields(tendency, fields)
         return _start("run", config, problem, tendency, callbacks, progress, options)
 
@@ -125,7 +128,7 @@ def compare(
     **options: Any,
 ) -> Result:
     """Run TT and dense in lockstep from one start. The arguments are those of `run`."""
-    with _xarray_inputs(options) as options:
+    with _xarray_inputs(config, options) as (config, options):
         tendency = with_fields(tendency, fields)
         return _start("compare", config, problem, tendency, callbacks, progress, options)
 
@@ -148,7 +151,10 @@ def resume(
     `fields` and any xarray objects.
     """
     directory, watchers = Path(directory), _listed(callbacks)
-    held = {name: options.pop(name) for name in _given_as_xarray(options)}
+    held: dict[str, Any] = {}
+    options = _without_xarray(options, held)
+    for keyword in {name.split()[0] for name in held}:
+        del options[keyword]
     config, tendency = stored_config(directory, options), with_fields(tendency, fields)
     with memory.holding(held), ExitStack() as locks, _one_blas_thread():
         if read_manifest(directory)["study"]:
@@ -167,7 +173,7 @@ def resume(
 def converge(
     config: Source = None,
     *,
-    n: str | Iterable[int] = DEFAULT_SIZES,
+    n: str | Iterable[int] | None = None,
     problem: Problem | None = None,
     tendency: Tendency | None = None,
     fields: Mapping[str, Any] | None = None,
@@ -177,12 +183,13 @@ def converge(
 ) -> Result:
     """Run one configuration at each size in `n`. The summary has `runs` and `orders`.
 
+    The default sizes are those that `config` lists, or else 16, 32 and 64.
     `format` is that of the picture. The other arguments are those of `run`.
     """
     from ttsphere.experiments import convergence
 
-    sizes, tendency = read_sizes(n), with_fields(tendency, fields)
-    with _xarray_inputs(options) as options, _one_blas_thread():
+    sizes, tendency = sizes_of(config, n), with_fields(tendency, fields)
+    with _xarray_inputs(config, options) as (config, options), _one_blas_thread():
         settings = load_config(config, **options, n=sizes[-1])
         return _whole(convergence.begin(settings, sizes, problem, tendency, progress, format))
 
@@ -214,16 +221,21 @@ def _start(
         return _finish(launch.begin(plan, locks, progress, watchers))
 
 
-def _given_as_xarray(options: dict[str, Any]) -> list[str]:
-    return [name for name in FILE_KEYWORDS if memory.is_xarray(options.get(name))]
+def _without_xarray(options: Mapping[str, Any], held: dict[str, Any]) -> dict[str, Any]:
+    return {
+        name: memory.take_out(name, value, held) if name in FILE_KEYWORDS else value
+        for name, value in options.items()
+    }
 
 
 @contextmanager
-def _xarray_inputs(options: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    """The options, with a name in place of each xarray object that stands for a file."""
-    held = {name: options[name] for name in _given_as_xarray(options)}
+def _xarray_inputs(config: Any, options: dict[str, Any]) -> Iterator[tuple[Any, dict[str, Any]]]:
+    """Both, with a name in place of each xarray object that stands for a file."""
+    held: dict[str, Any] = {}
+    config = _without_xarray(config, held) if isinstance(config, Mapping) else config
+    options = _without_xarray(options, held)
     with memory.holding(held):
-        yield options | {name: memory.stand_in(name) for name in held}
+        yield config, options
 
 
 def _listed(callbacks: Callbacks) -> list[Callback]:

@@ -46,11 +46,27 @@ def test_a_comparison_must_be_named_by_a_half(trunk, run):
         run(init=trunk.directory)
 
 
-@pytest.mark.parametrize("flow", ["case", "winds"])
+def test_a_branch_resumes_after_its_trunk_has_grown(run):
+    first = run("first", case="deformation", days=0.25, n=8)
+    second = run("second", init=first, time=-1, steps=0, n=8)
+    ttsphere.resume(first, days=0.5, progress=False)
+    assert at(ttsphere.resume(second, progress=False), 0).time == at(first, 1).time
+
+
+def test_an_ensemble_gives_its_mean(run):
+    whole = run("whole", case="williamson5", members=2, steps=0)
+    before, after = at(whole, 0), at(run(init=whole.directory / "ensemble.nc", steps=0), 0)
+    for name in ("height", "depth", "u"):
+        np.testing.assert_allclose(after[name], before[f"{name}_mean"], atol=1e-9)
+
+
+@pytest.mark.parametrize("flow", ["case", "dated case", "winds"])
 def test_a_branch_of_advection_goes_on_in_its_own_winds(winds, run, flow):
     """Two branches in a row have, six hours apart, the winds of the first run."""
     file = winds(q=(lambda lon, lat, hour: np.cos(lat) ** 2 * np.cos(lon), "K"))
     origin = {"winds": file, "tracer": "q"} if flow == "winds" else {"case": "deformation"}
+    if flow == "dated case":
+        origin["source"] = winds("source.nc", q=(lambda *_: 0, "s-1")) + ":q"
     first = run("first", days=0.25, n=8, **origin)
     second = run("second", init=first.directory, time=-1, steps=0, n=8)
     xr.testing.assert_allclose(at(second, 0).tracer.variable, at(first, -1).tracer.variable)
@@ -63,7 +79,7 @@ def test_a_branch_of_advection_goes_on_in_its_own_winds(winds, run, flow):
     point, found = np.array([0.48, 0.6, 0.64]), []
     for problem, seconds in zip(problems, (9 * 3600.0, 3 * 3600.0), strict=True):
         equation = problem.equation
-        if flow == "case":
+        if flow != "winds":
             found.append(equation.stream.value(point, equation.coefficients(seconds)))
         else:
             wind = problem.inputs.wind

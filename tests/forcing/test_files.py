@@ -1,8 +1,11 @@
 """How forcing files are put on a run's clock, and what is said of bad ones."""
 
+from pathlib import Path
+
 import netCDF4
 import numpy as np
 import pytest
+import xarray as xr
 
 import ttsphere
 from ttsphere import InputError, RunFailed
@@ -41,6 +44,57 @@ def test_a_climatology_repeats(winds):
     assert times.at(times.before(3700 * DAY)) / DAY == 3653 + 45  # the middle of February 2030
 
 
+def test_a_climatology_repeats_in_a_models_first_year(winds):
+    clock = {"units": "days since 0001-01-01", "calendar": "noleap"}
+    file = winds(times=MID_MONTHS, clock=clock, speed=lambda day: 10 + 0 * day)
+    times = wind_times(winds=file, time="0001-01-01")
+    assert [times.at(times.before(0) + k) / DAY for k in (0, 1)] == [-15.5, 15.5]
+
+
+@pytest.mark.parametrize("units", ["months since 1990-01-01", "months since 0000-01-01", "hours"])
+def test_a_start_without_a_date_meets_its_own_slice_of_the_forcing(winds, units):
+    file = winds(times=range(12), clock={"units": units}, z=(lambda *_: 5000, "m"))
+    made = plan(init=file, time=6, relax_to=file, relax_days=1, steps=1)
+    assert [series.times.at(6) for series in made.model.problem.inputs.given] == [0, 0]
+
+
+@pytest.mark.parametrize(
+    "time", ["2020-01-01T6", "2020-01-01 6:00", np.datetime64("2020-01-01T06", "ns")]
+)
+def test_a_start_that_has_no_time_takes_the_one_asked_for(winds, time):
+    rest = winds("rest.nc", None, z=(lambda *_: 5000, "m"))
+    made = plan(init=rest, time=time, relax_to=winds(), relax_days=1, steps=1)
+    assert made.model.epoch.date == "2020-01-01T06:00:00"
+
+
+def test_winds_follow_forecasts_and_releases_from_one_to_the_next(winds):
+    whole = xr.load_dataset(winds(times=(0, 6, 12, 18)))
+    early = whole.time < whole.time[2]
+    releases = xr.concat([whole.where(early), whole.where(~early)], "expver")
+    leads = whole.time.values[:2] - whole.time.values[0]
+    forecasts = whole.coarsen(time=2).construct(time=("start", "step"))
+    forecasts = forecasts.rename(time="valid_time").assign_coords(step=leads)
+    for data, name in [(releases, "releases.nc"), (forecasts, "forecasts.nc")]:
+        data.to_netcdf(path := Path(winds()).with_name(name))
+        wind = plan(winds=path, days=0.75).model.problem.inputs.wind
+        assert list(map(wind.largest, range(4))) == pytest.approx([40, 64, 88, 112])
+
+
+def test_a_level_that_chooses_nothing_or_another_is_named(winds):
+    assert any("--level has no effect" in note for note in plan(winds=winds(), level=300).notes)
+    low = winds("low.nc", level=850, q=(lambda *_: 1, "K"))
+    notes = plan(winds=winds(level=200), tracer=f"{low}:q").notes
+    assert "warning: the tracer is at 850 hPa, but the winds are at 200 hPa" in notes
+
+
+def test_xarray_objects_are_joined_as_files_are(winds, run):
+    data = xr.load_dataset(winds())
+    parts = [data.u[:2], data.u[2:], data.v]
+    result = run(winds=parts, time=data.time[1], steps=0, n=8)
+    assert "between 5 slices" in "".join(result.summary["notes"])
+    assert ttsphere.resume(result, winds=parts).dataset().time == data.time[1]
+
+
 def test_a_simulator_refuses_what_it_cannot_read(winds):
     with pytest.raises(InputError, match="a Simulator reads no forcing"):
         Simulator(winds=winds(), n=8, backend="dense")
@@ -65,6 +119,7 @@ def spoil(path, name, index, value):
         (lambda w: {"winds": w(), "days": 2}, "ends at 2020-01-02T00:00, which is day 1 of"),
         (lambda w: {"winds": w(), "time": "2019-12-31"}, "but the run starts at 2019-12-31"),
         (lambda w: {"winds": w(), "time": "2020-02-30"}, "no date of the standard calendar"),
+        (lambda w: {"winds": w(), "select": "number 1"}, "--select has no axis number"),
         (lambda w: {"winds": w(), "dt": 8 * 3600}, "would skip slices"),
         (lambda w: {"winds": w(clock={"units": ""})}, "does not say when"),
         (lambda w: {"winds": spoil(w(), "u", (3, 4, 5), np.nan)}, "18:00 has 1 missing values"),

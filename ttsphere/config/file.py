@@ -9,7 +9,15 @@ from typing import Any
 
 import yaml
 
-from ttsphere.config.options import REPEATED, Config, canonical, make_config
+from ttsphere.config.options import (
+    DEFAULT_SIZES,
+    REPEATED,
+    Config,
+    canonical,
+    flatten,
+    make_config,
+    read_sizes,
+)
 from ttsphere.errors import InputError
 
 FORMAT_VERSION = 1
@@ -40,7 +48,18 @@ def load_config(source: Source | EllipsisType = ..., /, **overrides: Any) -> Con
             f"a {type(source).__name__} is no configuration; give a YAML file, a mapping or a "
             "Config, and anything else by keyword, as in problem=..."
         )
-    return make_config(_read(Path(source)), overrides, origin=f"{source}: ")
+    options = _read(Path(source), has_sizes="n" in overrides)
+    return make_config(options, overrides, origin=f"{source}: ")
+
+
+def sizes_of(source: Source, given: Any) -> list[int]:
+    """The grids of `converge`: those given, or those that the source lists, or the usual ones."""
+    if given is None and isinstance(source, Mapping | str | os.PathLike):
+        options = source if isinstance(source, Mapping) else _read(Path(source), has_sizes=True)
+        listed = flatten(options).get("n")
+        # A lone size is that of a single run, whose configuration serves here too.
+        given = listed if re.search(r"\d[^\d.eE+]+\d", str(listed)) else None
+    return read_sizes(DEFAULT_SIZES if given is None else given)
 
 
 def to_yaml(record: Mapping[str, Any]) -> str:
@@ -48,7 +67,8 @@ def to_yaml(record: Mapping[str, Any]) -> str:
     return yaml.safe_dump({"version": FORMAT_VERSION} | options, sort_keys=False)
 
 
-def _read(path: Path) -> dict[str, Any]:
+def _read(path: Path, has_sizes: bool) -> dict[str, Any]:
+    """With `has_sizes`, `n` may be a list, as for `converge`."""
     try:
         with path.open("rb") as file:
             content = file.read(LARGEST_FILE + 1)
@@ -67,7 +87,7 @@ def _read(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is not YAML text; save it as UTF-8") from None
     if not isinstance(root, yaml.MappingNode):
         raise InputError(f"{path} holds no options; write one `key: value` a line")
-    options = _options(root, path, sections=True)
+    options = _options(root, path, (*LISTS, "n") if has_sizes else LISTS, sections=True)
     version = options.pop("version", FORMAT_VERSION)
     if str(version) != str(FORMAT_VERSION):
         raise InputError(
@@ -84,7 +104,9 @@ def _entry(node: yaml.Node) -> Any:
     return node.value.strip() if isinstance(node, yaml.ScalarNode) else None
 
 
-def _options(mapping: yaml.MappingNode, path: Path, sections: bool) -> dict[str, Any]:
+def _options(
+    mapping: yaml.MappingNode, path: Path, lists: tuple[str, ...], sections: bool
+) -> dict[str, Any]:
     """Values stay text, for `Config` to read: YAML 1.1 takes 1e-6 for a word and 010 for 8."""
     options: dict[str, Any] = {}
     for key, node in mapping.value:
@@ -96,14 +118,14 @@ def _options(mapping: yaml.MappingNode, path: Path, sections: bool) -> dict[str,
             raise InputError(f"{where}: {key.value} is given twice; keep one")
         if isinstance(node, yaml.ScalarNode):
             options[name] = None if node.value.lower() in NOTHING else node.value.strip()
-        elif isinstance(node, yaml.SequenceNode) and name in LISTS:
+        elif isinstance(node, yaml.SequenceNode) and name in lists:
             options[name] = [item.value if item.id == "scalar" else None for item in node.value]
         elif isinstance(node, yaml.SequenceNode) and name in REPEATED:
             options[name] = [_entry(item) for item in node.value]
         elif isinstance(node, yaml.MappingNode) and name == "select":  # axes keep their spelling
             options[name] = [(axis.value, index.value) for axis, index in node.value]
         elif isinstance(node, yaml.MappingNode) and sections:
-            options[name] = _options(node, path, sections=False)
+            options[name] = _options(node, path, lists, sections=False)
         else:
             raise InputError(f"{where}: {key.value} takes a single value")
     return options

@@ -2,6 +2,7 @@
 
 import difflib
 import glob
+import os
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -66,6 +67,12 @@ def _digits(value: Any) -> Any:
     return int(value) if isinstance(value, str) and value.strip().isdecimal() else value
 
 
+def _time(value: Any) -> str:
+    """As text, from any of Python's, NumPy's and xarray's dates too."""
+    text = re.sub(r"(?<=:\d\d)\.0+$", "", str(getattr(value, "values", value)).strip())
+    return re.sub(r"(?<=\d[T ])(?=\d(:|$))", "0", text)
+
+
 def _map_size(value: Any) -> str:
     """Either way of naming a latitude-longitude grid, as LONGITUDESxLATITUDES."""
     text = str(value).lower().replace(" ", "")
@@ -124,7 +131,7 @@ def _several(value: Any) -> Any:
 
 def _emitters(value: Any) -> list[tuple[float, ...]]:
     """One or several, each as text or as four numbers."""
-    items = _several(value)
+    items = _several(value.tolist() if hasattr(value, "tolist") else value)
     if len(items) == 4 and all(re.fullmatch(r"[-+.\w]+", str(item)) for item in items):
         items = [items]
     try:
@@ -135,6 +142,10 @@ def _emitters(value: Any) -> list[tuple[float, ...]]:
     if not all(abs(lon) <= 360 and abs(lat) <= 90 and km > 0 for lon, lat, km, _ in found):
         raise ValueError("give a longitude, then a latitude from -90 to 90, and a positive width")
     return list(found)
+
+
+def _path(value: Any) -> Any:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
 def _expand_home(path: Path) -> Path:
@@ -151,7 +162,7 @@ def option(default: Any, metavar: str | None, description: str, **limits: Any) -
 
 AnyCase = BeforeValidator(_fold)
 Count = Annotated[int, BeforeValidator(_whole)]
-UserPath = Annotated[Path, AfterValidator(_expand_home)]
+UserPath = Annotated[Path, BeforeValidator(_path), AfterValidator(_expand_home)]
 UserPaths = Annotated[tuple[UserPath, ...], BeforeValidator(_several)]
 Tolerance = Annotated[float, Field(gt=0, lt=1)]
 
@@ -172,7 +183,7 @@ class Config(BaseModel):
     )
     init: UserPath | None = option(None, "FILE", "Start from this file's winds and height.")
     level: float | None = option(None, "HPA", "The file's pressure level.", gt=0)
-    time: Annotated[str, BeforeValidator(str)] | None = option(
+    time: Annotated[str, BeforeValidator(_time)] | None = option(
         None, "T", "The file's time: a date, or an index from 0."
     )
     select: Annotated[dict[str, int], BeforeValidator(_places)] | None = option(

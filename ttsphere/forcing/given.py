@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ttsphere.cases import adjustment
-from ttsphere.cases.file_fields import WINDS, Pick, Wish, read_height, read_wind
+from ttsphere.cases.file_fields import WINDS, Pick, Wish, check_axes, read_height, read_wind
 from ttsphere.cases.from_file import split_variable
 from ttsphere.cases.user import checked_function
 from ttsphere.config.reading import Reading
@@ -60,6 +60,8 @@ class Files:
     level: float | None
     start: Date | None
     is_nominal: bool = False  # the start's date is only a count of days
+    # Where a start that has no date lies in its own file: see `timelines.moment`.
+    moment: Date | float | None = None
     notes: list[str] = field(default_factory=list)
 
     @property
@@ -71,10 +73,13 @@ class Files:
         self.options.use(name)
         return self.options.peek(name)
 
+    def _tracks(self, paths: Sequence[Any], choose: records.Chooser) -> dict[str, records.Track]:
+        return records.tracks_in(paths, choose, self._wish.select or (), self.notes)
+
     def flow(self, paths: Sequence[Any], with_height: bool) -> tuple[Record | None, Record | None]:
         """The wind and the height. With the height, either may be absent."""
         choose = records.quantities_named((*WINDS, "height")[: 2 + with_height], self._wish)
-        tracks = records.tracks_in(paths, choose, self.notes)
+        tracks = self._tracks(paths, choose)
         winds = [tracks[name] for name in WINDS if name in tracks]
         if len(winds) == 1:
             raise InputError(
@@ -86,7 +91,13 @@ class Files:
             self.level = wind.first.pressure
         return wind, Record([tracks["height"]], _height) if "height" in tracks else None
 
-    def scalar(self, texts: Sequence[Any], reader: records.Reader, default: str = "") -> Record:
+    def scalar(
+        self,
+        texts: Sequence[Any],
+        reader: records.Reader,
+        default: str = "",
+        any_level: bool = False,
+    ) -> Record:
         """From FILE:VAR, or anything that has one field. Several are joined along time."""
         parts = [(one, None) if is_xarray(one) else split_variable(str(one)) for one in texts]
         if len(names := {name for _, name in parts}) > 1:
@@ -94,12 +105,23 @@ class Files:
                 f"{' and '.join(map(str, texts))} name different fields; repeat the option only "
                 "to join one field's files along time"
             )
-        choose = records.variable_named(names.pop(), self._wish, default)
-        return Record([records.tracks_in([p for p, _ in parts], choose, self.notes)[""]], reader)
+        choose = records.variable_named(names.pop(), self._wish, default, any_level)
+        return Record([self._tracks([p for p, _ in parts], choose)[""]], reader)
+
+    def check_choices(self, found: Sequence[Record]) -> None:
+        """--level and --select must choose something. With --init, the start has seen to that."""
+        asked, picks = self.options.asked, [record.first for record in found]
+        if asked.init:
+            return
+        check_axes(asked.select, picks)
+        if asked.level and not any(pick.label("level") for pick in picks):
+            self.notes.append("--level has no effect: no file of this run records a level")
 
     def set_clock(self, found: Sequence[Record]) -> None:
         """A run without a date takes the first file's. A climatology suits any: it comes last."""
-        time = None if self.options.asked.init else self.options.time
+        has_init = self.options.asked.init is not None
+        is_placed = has_init and (self.start or self.moment is not None)
+        time = None if is_placed else self.options.time
         timed = [record for record in found if record.kind != "steady"]
         if not time:
             timed.sort(
@@ -108,12 +130,14 @@ class Files:
         if self.start and self.is_nominal and timed and timed[0].kind == "dated":
             first, last = (timed[0].date(index) for index in (0, -1))
             self.start = self.start if first.text <= self.start.text <= last.text else None
-        if time and not timed:
+        if time and not (timed or has_init):
             self.notes.append("--time has no effect: no file of this run varies in time")
         if timed and self.start is None:
-            if isinstance(start := timed[0].start_at(time), Date):
-                self.start = start
-                self.notes.append(f"the run starts at {start.text}, by {timed[0].name}")
+            kinds = ("yearly", "daily") if isinstance(self.moment, Date) else ("elapsed",)
+            own = self.moment if timed[0].kind in kinds else None
+            if isinstance(start := timed[0].start_at(time) if own is None else own, Date):
+                self.start, name = start, "--init" if own else timed[0].name
+                self.notes.append(f"the run starts at {start.text}, by {name}")
             else:
                 self.start = timelines.date_of(_UNDATED + start, NOMINAL.calendar)
                 self.is_nominal = True

@@ -1,7 +1,7 @@
 """Fields along time, joined from any number of files. Only their times are kept in memory."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from itertools import groupby
@@ -14,7 +14,7 @@ from ttsphere.cases.file_fields import Pick, Wish, pick_together
 from ttsphere.errors import InputError
 from ttsphere.forcing import timelines
 from ttsphere.forcing.timelines import Date, Stamps
-from ttsphere.readers import Slice, Source, open_source, quantities
+from ttsphere.readers import Slice, Source, open_source, quantities, times
 from ttsphere.readers.axes import NoSuchSlice
 from ttsphere.readers.memory import is_xarray
 from ttsphere.readers.source import parts_of
@@ -30,17 +30,17 @@ class Stored(NamedTuple):
 
     file: Any  # a path, or an xarray object
     variable: str
-    indices: tuple[int, ...]  # along the variable's axes
+    indices: tuple[int | None, ...]  # along the variable's axes; None for the first that has values
     label: str  # of its time
 
     def pick(self, source: Source) -> Pick:
         variable = source[self.variable]
         axes, clock = variable.axes, timelines.time_axis(variable)
-        position = dict(zip(axes, self.indices, strict=False))
+        position = {a: i for a, i in zip(axes, self.indices, strict=False) if i is not None}
         fits = len(axes) == len(self.indices) and all(i < a.size for a, i in position.items())
         if not fits or (clock and clock.label(position[clock]) != self.label):
             raise InputError(f"{source.name} changed during the run; put it back")
-        return Pick(variable, position, [])
+        return Pick(variable, variable.complete(position), [])
 
 
 def _opened(file: Any) -> Source:
@@ -56,10 +56,16 @@ class Track:
     stamps: Stamps | None = None
     first: Pick | None = None
 
-    def add(self, file: Any, pick: Pick) -> None:
+    def add(self, file: Any, pick: Pick, loose: Collection[str]) -> None:
+        """Along the `loose` axes, each time has a place of its own."""
         axis = timelines.time_axis(pick.variable)
         stamps = timelines.stamps(pick.variable, axis) if axis else None
-        if stamps is None and (self.stored or (axis and axis.size > 1)):
+        fixed = {a: index for a, index in pick.position.items() if a.name not in loose}
+        places = [{**fixed, axis: index} for index in range(axis.size)] if axis else [fixed]
+        # GRIB and forecasts may lack this level, member or step at some of their times.
+        kept = [index for index, place in enumerate(places) if pick.variable.has(place)]
+        stamps = stamps and stamps._replace(values=stamps.values[kept])
+        if stamps is None and (self.stored or len(kept) > 1):
             raise InputError(
                 f"{self.name} does not say when its slices of {pick.variable.name} are valid; give "
                 "its time axis units, such as `hours since 2020-01-01`"
@@ -71,8 +77,8 @@ class Track:
                 )
             stamps = stamps._replace(values=np.append(self.stamps.values, stamps.values))
         self.stamps, self.first = stamps, self.first or pick
-        for index in range(axis.size if axis else 1):
-            indices = tuple(index if a is axis else pick.position[a] for a in pick.variable.axes)
+        for index in kept:
+            indices = tuple(map(places[index].get, pick.variable.axes))
             label = axis.label(index) if axis else ""
             self.stored.append(Stored(file, pick.variable.name, indices, label))
 
@@ -195,8 +201,16 @@ class Record:
         return self.date(index) if is_dated else float(values[index] - values[0])
 
 
-def tracks_in(paths: Sequence[Any], choose: Chooser, notes: list[str]) -> dict[str, Track]:
-    """`paths` are files, wildcards, runs or xarray objects."""
+def _loose_axes(pick: Pick, selected: Collection[str]) -> list[str]:
+    """Those that one record runs along as time passes: a forecast's steps, and ERA5's releases."""
+    names = (a.name for a in pick.position if a.kind == "other" and a.name not in selected)
+    return [name for name in names if name == "expver" or times.is_lead(name)]
+
+
+def tracks_in(
+    paths: Sequence[Any], choose: Chooser, selected: Collection[str], notes: list[str]
+) -> dict[str, Track]:
+    """`paths` are files, wildcards, runs or xarray objects. `selected` names --select's axes."""
     name = ", ".join("the array" if is_xarray(p) else Path(p).absolute().name for p in paths)
     files = [file for path in paths for file in ([path] if is_xarray(path) else parts_of(path))]
     tracks: dict[str, Track] = {}
@@ -208,8 +222,11 @@ def tracks_in(paths: Sequence[Any], choose: Chooser, notes: list[str]) -> dict[s
             except NoSuchSlice as error:
                 raise InputError(f"{source.name}: {error}") from None
             for key, pick in picks.items():
-                tracks.setdefault(key, Track(name)).add(file, pick)
-                notes += [n for n in pick.notes if not re.match("no (time|dayofyear) was", n)]
+                loose = _loose_axes(pick, selected)
+                tracks.setdefault(key, Track(name)).add(file, pick, loose)
+                followed = tuple(f"no {axis} was" for axis in ("time", "dayofyear", *loose))
+                notes += [note for note in pick.notes if not note.startswith(followed)]
+                notes += [f"at each time, the first {one} with values is read" for one in loose]
                 notes += pick.variable.layout.notes
                 if level := pick.label("level"):
                     levels.setdefault(level, f"{pick.variable.name} of {source.name}")
@@ -229,8 +246,11 @@ def quantities_named(wanted: tuple[str, ...], wish: Wish) -> Chooser:
     return choose
 
 
-def variable_named(name: str | None, wish: Wish, default: str = "") -> Chooser:
-    """Without a name, the file's only field, or else the one called `default`."""
+def variable_named(name: str | None, wish: Wish, default: str, any_level: bool) -> Chooser:
+    """Without a name, the file's only field, or else the one called `default`.
+
+    With `any_level`, a field that has a single level need not be on the run's.
+    """
 
     def choose(source: Source) -> dict[str, Pick]:
         names = list(source.variables)
@@ -241,11 +261,7 @@ def variable_named(name: str | None, wish: Wish, default: str = "") -> Chooser:
         variable = source[name or (default if default in names else names[0])]
         levels = variable.axis("level")
         # A field at the surface, or on one level of a model, has no pressure to disagree with.
-        own = (
-            wish
-            if levels and (levels.size > 1 or levels.units == "hPa")
-            else wish._replace(level=None)
-        )
-        return {"": Pick.of(variable, own)}
+        must_agree = levels and (levels.size > 1 or (levels.units == "hPa" and not any_level))
+        return {"": Pick.of(variable, wish if must_agree else wish._replace(level=None))}
 
     return choose

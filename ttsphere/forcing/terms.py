@@ -71,7 +71,7 @@ def per_second(variable: Variable, wanted: str, notes: list[str]) -> float:
     if not scale:
         raise InputError(
             f"{variable.name} is in '{units}', which is not a rate"
-            + (f" of {wanted}; set its units to {wanted} s-1" if wanted else "; give it per second")
+            + (f" of {wanted}; convert it to {wanted} s-1" if wanted else "; give it per second")
         )
     if scale != 1:
         notes.append(f"{variable.name} is converted from {units} to a rate per second")

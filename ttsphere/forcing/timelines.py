@@ -15,13 +15,14 @@ from ttsphere.errors import InputError
 from ttsphere.readers import times
 from ttsphere.readers.axes import Axis
 from ttsphere.readers.units import factor
-from ttsphere.readers.variable import Variable
+from ttsphere.readers.variable import Position, Variable
 
 DAY = 86400.0
 # Slices further apart than this many of their usual intervals have a gap between them.
 GAP = 1.5
 # The year in which a climatology without a usable year of its own starts a run.
 PLAIN_YEAR = 2001
+LEAP_CYCLE = 400  # years
 _CLIMATOLOGY = {"climatology", "climo_period", "modulo"}
 _SAME = {"gregorian": "standard", "365_day": "noleap", "366_day": "all_leap"}
 
@@ -135,6 +136,15 @@ def date_at(found: Stamps, index: int) -> Date:
     return date_of(value, found.calendar)
 
 
+def moment(variable: Variable, position: Position) -> tuple[Kind, Date | float] | None:
+    """A slice's date, or for a file that has none the seconds after its first time."""
+    if not ((axis := time_axis(variable)) and (found := stamps(variable, axis))):
+        return None
+    if found.kind == "elapsed":
+        return found.kind, float(found.values[position[axis]] - found.values.min())
+    return found.kind, date_at(found, position[axis])
+
+
 def _gap(steps: np.ndarray, used: range) -> int | None:
     longest = GAP * statistics.median_low(steps)
     return next((index for index in used if steps[index] > longest), None)
@@ -210,7 +220,9 @@ def timeline(name: str, found: Stamps, labels: Sequence[str], start: Date | floa
             )
         return Span(name, (found.values - origin).tolist(), labels)
     assert isinstance(start, Date)
-    places, origin, year = phases(found), seconds_of(start), int(start.text[:4])
+    if (year := int(start.text[:4])) < 10:  # the years just before the start must exist too
+        start = start._replace(text=f"{(year := year + LEAP_CYCLE):04d}{start.text[4:]}")
+    places, origin = phases(found), seconds_of(start)
     steps = np.diff(places, append=places[0] + (12 if found.kind == "yearly" else DAY))
     if (index := _gap(steps, range(len(steps)))) is not None:
         raise InputError(
@@ -220,6 +232,6 @@ def timeline(name: str, found: Stamps, labels: Sequence[str], start: Date | floa
         return Cycle(lambda day, k: day * DAY + places[k] - origin % DAY, len(places), DAY)
 
     def at_round(later: int, k: int) -> float:
-        return _seconds(12 * max(year + later, 1) + places[k], start.calendar) - origin
+        return _seconds(12 * (year + later) + places[k], start.calendar) - origin
 
     return Cycle(at_round, len(places), 365 * DAY)

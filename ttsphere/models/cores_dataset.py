@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ttsphere.errors import InputError
-from ttsphere.forcing.timelines import Date, date_of, seconds_of
+from ttsphere.forcing.timelines import DAY, Date, date_of, seconds_of
 from ttsphere.output.cores import load_cores
 from ttsphere.output.directory import MANIFEST, read_manifest
 from ttsphere.output.layout import NOMINAL
@@ -81,6 +81,7 @@ def as_dataset(path: Path, time: str | None) -> "xarray.Dataset | None":
             "lons": (CELLS, lon, EAST),
             "lats": (CELLS, lat, NORTH),
             "time": ((), cores.seconds, clock),
+            "days": cores.seconds / DAY,
         },
         {
             "ttsphere_version": "",

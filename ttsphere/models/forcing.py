@@ -126,7 +126,8 @@ def driven(options: Reading, grid: Grid, start: Start, tendency: Tendency | None
     date = None if start.epoch is NOMINAL else Date(*start.epoch)
     options.use("level")
     level = options.peek("level") or start.level
-    files = Files(options, grid, start.problem.equation.planet, level, date, start.is_nominal)
+    planet = start.problem.equation.planet
+    files = Files(options, grid, planet, level, date, start.is_nominal, start.moment)
     files.record_paths("winds", "source", "relax_to")
     wind = files.flow(start.winds, with_height=False)[0] if start.winds else None
     tracer = _tracer_record(options, files, start) if wind and options.tracer else None
@@ -146,7 +147,9 @@ def driven(options: Reading, grid: Grid, start: Start, tendency: Tendency | None
         f"fields[{name!r}]: {one}" for name, one in own.items() if isinstance(one, Record)
     ]
     reads = {name: one for part in builder.parts for name, one in part.reads.items()} | own
-    files.set_clock([one for one in (wind, *reads.values(), tracer) if isinstance(one, Record)])
+    records = [one for one in (wind, *reads.values(), tracer) if isinstance(one, Record)]
+    files.check_choices(records)
+    files.set_clock(records)
     series = {n: files.series(one) if isinstance(one, Record) else one for n, one in reads.items()}
 
     problem, winds = builder.start.problem, files.series(wind, adjusted=True) if wind else None
@@ -195,11 +198,13 @@ def _tracer_record(options: Reading, files: Files, start: Start) -> Record:
     texts = (
         [options.tracer] if name or file.startswith("<") else [f"{p}:{file}" for p in start.winds]
     )
-    # The tracer need not be on the winds' level.
-    level, files.level = files.level, None
-    record = files.scalar(texts, given.as_stored)
-    levels, files.level = record.first.variable.axis("level"), level
-    return files.scalar(texts, given.as_stored) if levels and levels.size > 1 else record
+    record = files.scalar(texts, given.as_stored, any_level=True)
+    if len({record.first.pressure, files.level} - {None}) > 1:
+        files.notes.append(
+            f"warning: the tracer is at {record.first.label('level')}, but the winds are at "
+            f"{files.level:g} hPa"
+        )
+    return record
 
 
 def _advection(

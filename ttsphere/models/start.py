@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,6 +16,8 @@ from ttsphere.config.reading import Reading
 from ttsphere.equations.advection import Advection, Stream
 from ttsphere.equations.base import Planet, Value, Values
 from ttsphere.errors import InputError
+from ttsphere.forcing import timelines
+from ttsphere.forcing.timelines import Date
 from ttsphere.output.layout import NOMINAL, Epoch
 from ttsphere.scheme.problem import Problem
 from ttsphere.sphere.grid import Grid
@@ -32,6 +35,7 @@ class Start(NamedTuple):
     level: float | None = None  # in hPa
     is_nominal: bool = False  # its date counts from a run that had none
     winds: tuple[Path, ...] = ()  # files whose winds are still to replace the problem's
+    moment: Date | float | None = None  # where a start without a date lies in its file
 
 
 Restart = Callable[[Reading, Grid], Start]  # makes any start from its options
@@ -45,16 +49,38 @@ def file_start(options: Reading, grid: Grid, planet: Planet, restart: Restart) -
     if options.init is None:
         name = re.sub(r"<xarray.*|[*?]", "", options.winds[0].stem).strip("_-.")
         return Start(_windless(planet), name or "winds", winds=options.winds)
+    with _readable(options.init, options.time) as (path, time, notes):
+        start = _from_file(options, grid, path, time, restart)
+    return start._replace(notes=(*notes, *start.notes))
+
+
+@contextmanager
+def _readable(path: Path, time: str | None) -> Iterator[tuple[Path, str | None, list[str]]]:
+    """A name that the reader takes, for outputs that are not laid out as fields.nc is."""
     from ttsphere.models.cores_dataset import as_dataset
     from ttsphere.readers import memory
 
-    if (dataset := as_dataset(options.init, options.time)) is None:
-        return _from_file(options, grid, options.init, options.time, restart)
-    with memory.holding({"cores": dataset}):
-        start = _from_file(options, grid, Path(memory.stand_in("cores")), None, restart)
-    return start._replace(
-        notes=(f"the start is formed from {dataset.attrs['source']}", *start.notes)
-    )
+    is_ensemble = path.name == "ensemble.nc"
+    if (dataset := _ensemble_mean(path) if is_ensemble else as_dataset(path, time)) is None:
+        yield path, time, []
+        return
+    note = f"the start is formed from {dataset.attrs['source']}"
+    with dataset, memory.holding({"output": dataset}):
+        yield Path(memory.stand_in("output")), time if is_ensemble else None, [note]
+
+
+def _ensemble_mean(path: Path) -> Any:
+    """None if the file is another program's."""
+    from ttsphere.readers.formats import open_datasets
+
+    whole = open_datasets(path)[0]
+    if "ttsphere_version" not in whole.attrs:
+        whole.close()
+        return None
+    means = {name: str(name).removesuffix("_mean") for name in whole if str(name).endswith("_mean")}
+    found = whole[list(means)].rename(means).assign_attrs(source="the ensemble's mean")
+    found.set_close(whole.close)
+    return found
 
 
 def _from_file(
@@ -68,6 +94,7 @@ def _from_file(
         is_own, is_nominal = "ttsphere_version" in source.attributes, earlier_run.is_nominal(source)
         if is_own and "tracer" in source.variables and "u" not in source.variables:
             start = _advected(options, grid, source, time, restart)
+            _pin_time(options, start.epoch)
             return start._replace(name=name, is_nominal=is_nominal)
         if is_own and "temperature" in source.variables and "u" not in source.variables:
             raise InputError(f"{source.name} is a run of diffusion, which can only be resumed")
@@ -91,9 +118,21 @@ def _from_file(
         flow_only=options.flow_only,
         tracers=tracers.shapes(options.tracers or ()),
     )
-    epoch = Epoch(*loaded.date) if loaded.date else NOMINAL
+    epoch, moment = Epoch(*loaded.date) if loaded.date else NOMINAL, None
+    if not loaded.date and (found := timelines.moment(loaded.wind.variable, loaded.wind.position)):
+        kind, moment = found
+        if kind == "dated" and isinstance(moment, Date):  # as in `months since`
+            epoch = Epoch(*moment)
+    if is_own and not options.tracer:
+        _pin_time(options, epoch)
     details = tuple(loaded.notes), epoch, loaded.units, loaded.level, is_nominal
-    return Start(loaded.problem, name, SHORT_RUN_DAYS, *details)
+    return Start(loaded.problem, name, SHORT_RUN_DAYS, *details, moment=moment)
+
+
+def _pin_time(options: Reading, epoch: Epoch) -> None:
+    """The last output of an earlier run is another one once that run has been extended."""
+    if epoch is not NOMINAL and (options.time or "").strip().startswith("-"):
+        options.settle("time", epoch.date)
 
 
 @dataclass(frozen=True)
@@ -115,7 +154,6 @@ def _advected(
 ) -> Start:
     """An earlier run's tracer. Its output has no winds, so they come from where that run's did."""
     from ttsphere.cases.file_fields import Pick, Wish
-    from ttsphere.forcing.timelines import Date, seconds_of
 
     if options.asked.tracer:
         raise InputError(f"{source.name} brings its own tracer; drop --tracer or --init")
@@ -123,9 +161,10 @@ def _advected(
     data, epoch = pick.read(), Epoch(*pick.date) if pick.date else NOMINAL
     scalar = data.grid.interpolate(data.values, 3 if grid.order == 2 else 5)
     notes, winds = [*pick.notes, f"tracer: the earlier run's {pick}"], options.winds
-    flow = _windless(options.asked.planet)
+    flow, branches = _windless(options.asked.planet), list[Config]()
     if not winds:
-        before = _origin(json.loads(source.attributes.get("configuration", "{}")), source.name)
+        stored = json.loads(source.attributes.get("configuration", "{}"))
+        *branches, before = _ancestry(stored, source.name)
         if before.winds:
             winds = before.winds
             options.settle("winds", [str(path) for path in winds])
@@ -137,7 +176,8 @@ def _advected(
     equation = flow.equation
     assert isinstance(equation, Advection)
     if equation.stream:
-        elapsed = seconds_of(Date(*epoch)) - seconds_of(Date(*NOMINAL))
+        # Dates cannot say how far the case has gone, since a dated forcing sets them anew.
+        elapsed = _age(pick) + sum(map(_age_of_start, branches))
         equation = replace(equation, stream=Later(equation.stream, elapsed))
 
     def initial(points: np.ndarray) -> np.ndarray:
@@ -148,11 +188,29 @@ def _advected(
     return Start(problem, "", SHORT_RUN_DAYS, tuple(notes), epoch, units, winds=winds or ())
 
 
-def _origin(configuration: dict[str, Any], name: str) -> Config:
-    """The options of the first run in a line of branches, or of the last that named its winds."""
+def _age(pick: Any) -> float:
+    """Of one output: the seconds since its own run began."""
+    axis, days = pick.variable.axis("time"), pick.variable.parts[0].coords.get("days")
+    if days is not None:
+        return timelines.DAY * float(days[pick.position[axis]] if days.ndim else days)
+    began = timelines.seconds_of(Date(*NOMINAL))
+    return timelines.seconds_of(Date(*pick.date)) - began if pick.date else 0.0
+
+
+def _age_of_start(branch: Config) -> float:
+    from ttsphere.cases.file_fields import Pick, Wish
+    from ttsphere.readers import open_source
+
+    assert branch.init
+    with _readable(branch.init, branch.time) as (path, time, _), open_source(path) as source:
+        return _age(Pick.of(source["tracer"], Wish(time=time)))
+
+
+def _ancestry(configuration: dict[str, Any], name: str) -> list[Config]:
+    """The options of a run and of those that it branched from, back to one that named its winds."""
     from ttsphere.models.cores_dataset import configuration_of
 
-    seen = []
+    seen, line = [], [configuration]
     while not (
         configuration.get("winds") or configuration.get("case") or configuration.get("tracer")
     ):
@@ -161,5 +219,5 @@ def _origin(configuration: dict[str, Any], name: str) -> Config:
                 f"the winds of {name} came from Python, and its output has none; add --winds FILE"
             )
         seen.append(init)
-        configuration = configuration_of(Path(init))
-    return make_config({k: v for k, v in configuration.items() if k in Config.model_fields})
+        line.append(configuration := configuration_of(Path(init)))
+    return [make_config({k: v for k, v in one.items() if k in Config.model_fields}) for one in line]

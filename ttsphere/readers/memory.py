@@ -21,6 +21,16 @@ def stand_in(keyword: str) -> str:
     return f"<xarray {keyword}>"
 
 
+def take_out(keyword: str, value: Any, objects: dict[str, Any]) -> Any:
+    """`value` with a stand-in for each xarray object, which goes into `objects` for `holding`."""
+    if isinstance(value, list | tuple):
+        return [take_out(f"{keyword} {index}", one, objects) for index, one in enumerate(value)]
+    if not is_xarray(value):
+        return value
+    objects[keyword] = value
+    return stand_in(keyword)
+
+
 @contextmanager
 def holding(objects: Mapping[str, Any]) -> Iterator[None]:
     """`objects` are by keyword."""
@@ -36,8 +46,9 @@ def held(path: Path) -> Any:
     if not (match := re.fullmatch(r"<xarray (.+)>", path.name)):
         return None
     if match[1] not in _HELD.get({}):
+        keyword = match[1].split()[0]
         raise InputError(
-            f"`{match[1]}` was an xarray object, which only Python can give again: "
-            f"ttsphere.resume(directory, {match[1]}=...)"
+            f"`{keyword}` was an xarray object, which only Python can give again: "
+            f"ttsphere.resume(directory, {keyword}=...)"
         )
     return _HELD.get()[match[1]]
