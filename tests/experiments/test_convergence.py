@@ -40,6 +40,15 @@ def test_a_study_finds_second_order_and_resumes(tmp_path):
     assert f"{order:.2f}" in str(again)
 
 
+@pytest.mark.parametrize("sizes", ["[12, 10]", "10,12"])
+def test_a_file_gives_the_sizes_and_each_has_the_same_vortex(sizes, tmp_path, monkeypatch):
+    monkeypatch.setattr(convergence, "_run", lambda out, plans, *_: {"out": out, "plans": plans})
+    (tmp_path / "study.yaml").write_text(f"case: vortex\nn: {sizes}\nbackend: dense")
+    coarse, fine = ttsphere.converge(tmp_path / "study.yaml", out=tmp_path).summary["plans"]
+    assert (coarse.model.n, fine.model.n) == (10, 12)
+    assert coarse.record["vortex_radius"] == fine.record["vortex_radius"]
+
+
 def test_the_order_from_differences_allows_for_uneven_refinement():
     errors = [16.0**-3 - 24.0**-3, 24.0**-3 - 64.0**-3]
     runs = [{"n": n, "errors": {"l2": e}} for n, e in zip((16, 24), errors, strict=True)]

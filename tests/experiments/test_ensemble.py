@@ -55,6 +55,16 @@ def test_the_example_resumes_shares_its_program_and_gives_mean_and_spread(analys
     assert "2 members completed" in str(fewer) and fewer.dataset().sizes["time"] == 1
 
 
+def test_a_comparison_of_ensembles_gives_the_largest_differences(tmp_path):
+    options = {"case": "williamson5", "n": 12, "steps": 0, "rank": 4, "members": 2}
+    result = ttsphere.compare(**options, variables="streamfunction", out=tmp_path)
+    each = [run.summary["differences"]["streamfunction"]["l2"] for run in result.members]
+    assert 0 < result.summary["differences"]["streamfunction"]["l2"] == max(each) < 0.1
+    assert f"{result.summary['difference']:.2e} (TT less dense" in str(result)
+    with pytest.raises(ttsphere.InputError, match="is an ensemble; give a member"):
+        ttsphere.plot(result, means=True)
+
+
 def test_a_perturbation_is_tangent_and_set_by_its_seed_and_member():
     points = Grid(8).all_points()
     first, again, *others = (

@@ -22,6 +22,7 @@ IGNORED = [
     ({"case": "diffusion"}, {"limiter": "mc", "flux": "rusanov", "viscosity": 1e5, "gravity": 1}),
     ({"case": "diffusion"}, {"reconstruction": "weno5", "hyperdiffusion": 1e15}),
     ({}, {"overwrite": True}),
+    ({"no_fields": True}, {"variables": "divergence"}),
 ]
 EFFECTIVE = [
     {},

@@ -39,7 +39,11 @@ def begin(
     format: str,
 ) -> Summary:
     format = checked_format(format)
-    plans = [make_plan("run", config.changed(n=n), problem, tendency) for n in sizes]
+    plans = [coarsest := make_plan("run", config.changed(n=sizes[0]), problem, tendency)]
+    if "vortex_radius" in coarsest.chosen:  # which follows the grid, and would be a new problem
+        config = config.changed(vortex_radius=(radius := coarsest.record["vortex_radius"]))
+        plans = [coarsest.with_notes(f"the vortex has a radius of {radius:.4g} km on every grid")]
+    plans += [make_plan("run", config.changed(n=n), problem, tendency) for n in sizes[1:]]
     _check(config, plans)
     with ExitStack() as locks:
         directory = launch.claim(plans[-1], locks, f"{plans[-1].model.name}-{COMMAND}")

@@ -68,9 +68,22 @@ def _run(plan: Plan, directory: Path, show_bar: bool, callbacks: Sequence[Callba
                 summary["status"] = "interrupted"
                 return summary
         summary |= {key: first_half(members[0])[key] for key in ("steps", "dt", "days")}
+        if plan.command == "compare":
+            summary |= _largest_differences(members)
         summary["spread"] = on_leader(lambda: _write_spreads(plan, directory))
         summary["status"] = "completed"
     return summary
+
+
+def _largest_differences(members: Sequence[Summary]) -> Summary:
+    each = [member["differences"] for member in members]
+    return {
+        "difference": max(member["difference"] for member in members),
+        "differences": {
+            name: {norm: max(one[name][norm] for one in each) for norm in norms}
+            for name, norms in each[0].items()
+        },
+    }
 
 
 def _write_spreads(plan: Plan, directory: Path) -> dict[str, float] | None:

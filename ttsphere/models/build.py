@@ -67,7 +67,10 @@ def build_model(
         units=start.units,
     )
     if isinstance(problem.equation, ShallowWater):
-        model = replace(model, extras=options.variables or ())
+        asked = options.asked
+        if model.writes_cells or asked.latlon or asked.cores or asked.mean_every:
+            options.use("variables")
+        model = replace(model, extras=asked.variables or ())
     if not isinstance(problem.equation, Diffusion):
         model = replace(
             model,

@@ -50,20 +50,22 @@ def describe(summary: dict[str, Any]) -> str:
         lines.append(
             f"  {'difference':<14}{summary['difference']:.2e} (TT less dense, relative l2)"
         )
-    differences = summary.get("differences") or {}
-    for name in worst(differences):
-        l2, linf = differences[name]["l2"], differences[name]["linf"]
-        lines.append(f"    {name + ' ':<12}l2 {l2:.1e}, linf {linf:.1e} of its own variation")
+    lines += _by_variable(summary.get("differences") or {})
     if speedup := summary.get("speedup"):
         winner, factor = ("TT", speedup) if speedup > 1 else ("dense", 1 / speedup)
         lines.append(f"  {'speed ratio':<14}{speedup:.3g}: {winner} is {factor:.3g} times as fast")
     return "\n".join([*lines, f"Files are in {summary['out']}"])
 
 
+def _by_variable(differences: dict[str, dict[str, float]]) -> list[str]:
+    line = "    {name:<12}l2 {l2:.1e}, linf {linf:.1e} of its own variation"
+    return [line.format(name=f"{name} ", **differences[name]) for name in worst(differences)]
+
+
 def _ensemble(summary: dict[str, Any]) -> list[str]:
     runs = [member.get("tt", member) for member in summary["members"]]
     stepping = sum(run["steps"] * (run["seconds_per_step"] or 0.0) for run in runs)
-    spread = summary["spread"]
+    spread, apart = summary["spread"], summary.get("difference")
     return [
         f"{summary['case']}, N = {summary['n']}: {len(runs)} members {summary['status']} at day "
         f"{runs[-1]['days']:.6g}, from winds of {summary['perturb']:g} m/s, seed {summary['seed']}",
@@ -72,6 +74,12 @@ def _ensemble(summary: dict[str, Any]) -> list[str]:
             for name, units in [("height", "m"), ("u", "m/s"), ("v", "m/s")]
             if spread
         ),
+        *(
+            [f"  {'difference':<18}{apart:.2e} (TT less dense, relative l2, in the worst member)"]
+            if apart is not None
+            else []
+        ),
+        *_by_variable(summary.get("differences", {})),
         f"  {'stepping':<18}{stepping:.1f} s in all",
         f"  {'compiling':<18}{sum(run['compile_seconds'] for run in runs):.1f} s",
     ]
