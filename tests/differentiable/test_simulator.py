@@ -86,3 +86,11 @@ def test_bad_calls_are_explained():
 def test_runs_that_it_cannot_differentiate_are_refused(options, message):
     with pytest.raises(InputError, match=message):
         Simulator(**{"case": "gaussian-hill", "n": 8} | options)
+
+
+def test_options_of_experiments_are_named_or_refused():
+    options = {"case": "williamson2", "n": 8, "steps": 1, "backend": "dense"}
+    notes = Simulator(**options, mean_every=1, variables="divergence").notes
+    assert [note.split(" has no effect")[0] for note in notes] == ["mean_every", "variables"]
+    with pytest.raises(InputError, match="a Simulator is one run"):
+        Simulator(**options, members=2)

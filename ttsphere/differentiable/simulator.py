@@ -29,6 +29,16 @@ from ttsphere.sphere.grid import FACES, Grid, to_lon_lat
 # At the solver's own floor, of 1e-9, the weakest modes trade places at the slightest nudge, and the
 # exact derivative is then mostly noise. docs/gradients.md has the measurements.
 FLOOR = 1e-3
+OUTPUT_OPTIONS = (
+    "out",
+    "overwrite",
+    "mean_every",
+    "variables",
+    "latlon",
+    "zarr",
+    "cores",
+    "checkpoint_every",
+)
 
 
 class Trajectory(NamedTuple):
@@ -59,7 +69,11 @@ class Simulator:
         floor: float = FLOOR,
         **options: Any,
     ) -> None:
-        settings = load_config(config, **options).changed(kernels="jax", no_fields=True)
+        asked = load_config(config, **options)
+        if asked.members:
+            raise InputError("a Simulator is one run; give member=I, or use jax.vmap over `start`")
+        idle = [name for name in OUTPUT_OPTIONS if getattr(asked, name)]
+        settings = asked.changed(kernels="jax", no_fields=True, **dict.fromkeys(idle))
         if settings.backend != "dense" and not (settings.backend == "tt" and settings.rank):
             raise InputError(
                 "a rank that adapts cannot be differentiated; give a fixed one, such as rank=12, "
@@ -90,6 +104,7 @@ class Simulator:
         self.steps: int = plan.schedule.steps
         self.seconds = np.array([plan.schedule.seconds(s) for s in (0, *self._blocks.outputs)])
         self.notes: list[str] = [*plan.notes, *solver.notes]
+        self.notes += [f"{name} has no effect: a Simulator writes no files" for name in idle]
         if tendency and settings.backend == "tt":
             self.notes.append(
                 "a Simulator does not watch its tendency, so a part of it that fits between TT's "
