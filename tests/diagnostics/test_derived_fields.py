@@ -91,7 +91,8 @@ def test_spectra_obey_parseval_whichever_file_they_come_from(
     with runs[order].dataset() as cube:
         mean = cube.kinetic_energy[0].weighted(cube.area).mean()
     np.testing.assert_allclose(spectra.kinetic_energy[0].sum(), mean, rtol=share)
-    assert means.u.dims == ("time", "lat")
+    assert means.u.dims == ("time", "lat") and {"days", "weight"} < set(means.u.coords)
+    assert means.encoding["unlimited_dims"] == spectra.encoding["unlimited_dims"] == {"time"}
     np.testing.assert_allclose(means.u[0], 20 * np.cos(np.radians(means.lat)), atol=20 * share)
 
 

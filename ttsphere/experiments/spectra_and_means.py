@@ -57,11 +57,18 @@ def diagnose(
             spectra, means = _datasets(run, states, note)
         for name, dataset in [("spectra.nc", spectra), ("zonal_means.nc", means)]:
             with saving(run.directory / name) as partial:
-                unfilled = {key: {"_FillValue": None} for key in dataset.variables}
-                dataset.to_netcdf(partial, encoding=unfilled)
+                _write(dataset, partial)
             written.append(run.directory / name)
         written += diagnosis.draw(run, spectra, means, format)
     return written
+
+
+def _write(dataset: "xarray.Dataset", path: Path) -> None:
+    """nco averages only along an unlimited axis, and cdo balks at a field's extra coordinates."""
+    extra = " ".join(str(name) for name in dataset.coords if name not in dataset.dims)
+    unfilled = {key: {"_FillValue": None} for key in dataset.variables}
+    plain = dataset.reset_coords().assign_attrs(coordinates=extra)
+    plain.to_netcdf(path, encoding=unfilled, unlimited_dims=["time"])
 
 
 def _datasets(
