@@ -226,7 +226,11 @@ def tracks_in(
                 tracks.setdefault(key, Track(name)).add(file, pick, loose)
                 followed = tuple(f"no {axis} was" for axis in ("time", "dayofyear", *loose))
                 notes += [note for note in pick.notes if not note.startswith(followed)]
-                notes += [f"at each time, the first {one} with values is read" for one in loose]
+                notes += [
+                    f"no {a.name} was chosen: each time is the first with values, of {a.choices()}"
+                    for a in pick.position
+                    if a.name in loose and a.size > 1
+                ]
                 notes += pick.variable.layout.notes
                 if level := pick.label("level"):
                     levels.setdefault(level, f"{pick.variable.name} of {source.name}")
