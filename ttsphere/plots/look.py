@@ -24,7 +24,7 @@ def is_number(value: Any) -> bool:
 
 
 def is_pair(value: Any) -> bool:
-    return np.iterable(value) and len(value) == 2 and all(map(is_number, value))
+    return np.iterable(value) and list(map(is_number, value)) == [True, True]
 
 
 @dataclass(frozen=True)
