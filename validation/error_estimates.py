@@ -58,7 +58,8 @@ def table(runs) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("n", type=int)
-    parser.add_argument("cases", nargs="*", default=list(CASES))
+    flat = [name for name, case in CASES.items() if not case.description.startswith("Atmosphere")]
+    parser.add_argument("cases", nargs="*", default=flat)
     parser.add_argument("--days", type=float, default=1.0)
     parser.add_argument("--whole", action="store_true", help="run each case for its own length")
     options = parser.parse_args()

@@ -4,8 +4,10 @@ import difflib
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from numbers import Integral
 
 from ttsphere.cases import (
+    atmosphere,
     deformation,
     diffusion,
     galewsky,
@@ -15,7 +17,7 @@ from ttsphere.cases import (
     vortex,
     williamson,
 )
-from ttsphere.cases.common import EARTH, Flux, Settings, as_planet
+from ttsphere.cases.common import EARTH, USUAL_LEVELS, Flux, Settings, as_planet
 from ttsphere.equations.base import Planet
 from ttsphere.errors import InputError
 from ttsphere.scheme.problem import Problem
@@ -78,6 +80,30 @@ CASES = {
     "lake-at-rest-rough": Case(
         "Shallow water: still water over rough ground", 1, lake.over_rough_ground
     ),
+    "baroclinic-jet": Case(
+        "Atmosphere: two steady jets (Jablonowski and Williamson)",
+        5,
+        atmosphere.baroclinic_jet,
+        defaults={"order": 5},
+    ),
+    "baroclinic-wave": Case(
+        "Atmosphere: a wave grows on the northern jet, and breaks",
+        9,
+        atmosphere.baroclinic_wave,
+        defaults={"order": 5},
+    ),
+    "held-suarez": Case(
+        "Atmosphere: an idealised climate, from rest (Held and Suarez)",
+        200,
+        atmosphere.held_suarez,
+        defaults={"order": 5},
+    ),
+    "atmosphere-at-rest": Case(
+        "Atmosphere: still, isothermal air over a mountain",
+        1,
+        atmosphere.at_rest,
+        defaults={"order": 5},
+    ),
 }
 
 
@@ -88,11 +114,12 @@ def build(
     planet: Planet | Mapping[str, float] = EARTH,
     flux: Flux = "roe",
     vortex_radius: float | None = None,
+    levels: int = USUAL_LEVELS,
 ) -> Problem:
     """The case called `name`. `alpha` is the tilt of its flow in degrees, where it has one.
 
     `vortex_radius` is in km, and by default four cells of C48. Unless it is given a planet, the
-    vortex has one that turns in 12 days.
+    vortex has one that turns in 12 days. `levels` are those of an atmosphere.
     """
     if name not in CASES:
         close = difflib.get_close_matches(str(name).lower(), CASES, n=3)
@@ -100,7 +127,9 @@ def build(
         raise InputError(f"there is no case {name!r}: {advice}")
     if not math.isfinite(alpha):
         raise InputError(f"alpha is {alpha}: give the tilt in degrees, such as 45")
+    if not (isinstance(levels, Integral) and levels >= 2):
+        raise InputError(f"levels is {levels!r}: give a whole number, 2 or more")
     case, radius = CASES[name], vortex_radius and 1000 * vortex_radius
     if planet is EARTH:
         planet = Planet(rotation=case.defaults.get("rotation", EARTH.rotation))
-    return case.make(Settings(alpha, as_planet(planet), flux, radius))
+    return case.make(Settings(alpha, as_planet(planet), flux, radius, int(levels)))

@@ -19,6 +19,7 @@ DAY = 86400.0
 REVOLUTION = 12 * DAY
 NORTH = (0.0, 0.0, 1.0)
 EARTH = Planet()
+USUAL_LEVELS = 20
 # Scales come from this grid, so that a problem is the same whatever size it is run at.
 SURVEY = Grid(SURVEY_SIZE // 2)
 
@@ -34,6 +35,7 @@ class Settings:
     planet: Planet
     flux: Flux
     feature_radius: float | None = None  # m
+    levels: int = USUAL_LEVELS
 
     def __post_init__(self) -> None:
         if self.flux not in get_args(Flux):

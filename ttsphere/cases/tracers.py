@@ -1,13 +1,15 @@
-"""Passive tracers that ride on a shallow-water flow."""
+"""Passive tracers that ride on shallow water or on the atmosphere."""
 
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
 from ttsphere.cases.catalogue import CASES
 from ttsphere.cases.common import EARTH, SURVEY, Scalar, Settings
+from ttsphere.equations.primitive import Primitive
 from ttsphere.equations.shallow_water import ShallowWater
 from ttsphere.errors import InputError
 from ttsphere.scheme.problem import Problem
@@ -31,8 +33,10 @@ def _shape(name: str) -> Scalar:
 def with_tracers(problem: Problem, ratios: Mapping[str, Scalar]) -> Problem:
     """The same flow, carrying these named mixing ratios, each a function of unit vectors."""
     plain = problem.equation
-    if not isinstance(plain, ShallowWater) or plain.tracers:
-        raise InputError("tracers ride on shallow water, and are all given at once")
+    if not isinstance(plain, ShallowWater | Primitive) or plain.tracers:
+        raise InputError(
+            "tracers ride on shallow water or the atmosphere, and are all given at once"
+        )
     for name in ratios:  # a name goes into NetCDF and CSV files
         if not (isinstance(name, str) and re.fullmatch(r"\w{1,64}", name, re.ASCII)):
             raise InputError(f"cannot call a tracer {name!r}: use letters, digits and underscores")
@@ -44,6 +48,11 @@ def with_tracers(problem: Problem, ratios: Mapping[str, Scalar]) -> Problem:
 
     def initial(points: np.ndarray) -> np.ndarray:
         flow = problem.initial(points)
+        if isinstance(plain, Primitive):  # the same ratio on every level
+            carried = [flow[0] * one(points) for one in ratios.values()]
+            levels = [[*own, *carried] for own in plain.by_level(flow).swapaxes(0, 1)]
+            return np.stack([flow[0], *chain(*levels), flow[-1]])
+        assert isinstance(equation, ShallowWater)
         depth = plain.content(list(flow))
         carried = [depth] * bool(equation.carrier) + [
             depth * one(points) for one in ratios.values()

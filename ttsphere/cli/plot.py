@@ -17,6 +17,9 @@ VIEWS = ("world", "globe", "cube")
 )
 @click.option("--day", type=float, help="Map the output nearest to this day. Default: the last.")
 @click.option(
+    "--level", type=float, metavar="HPA", help="Map the atmosphere's nearest level. Default: 850."
+)
+@click.option(
     "--view",
     type=click.Choice(VIEWS, case_sensitive=False),
     multiple=True,

@@ -84,6 +84,9 @@ class Joint:
     ratio: float
     error: float
     ratio_slice_by_slice: float
+    # Across levels, with a core of their own for a few profiles; and the most that a face needs.
+    ratio_with_vertical_core: float | None = None
+    vertical_modes: int | None = None
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from ttsphere import tt
 from ttsphere.compressibility.anomaly import Anomaly, share
 from ttsphere.compressibility.results import Joint, Series, Step
 from ttsphere.compressibility.trains import squared_error
+from ttsphere.compressibility.vertical import Compressed, with_vertical_core
 from ttsphere.readers.axes import Axis, NoSuchSlice
 from ttsphere.readers.variable import MissingValues, Position, Variable
 from ttsphere.sphere.grid import FACES, spread
@@ -57,17 +58,19 @@ def follow(
             scratch.write(np.ascontiguousarray(anomaly.values).data)
             value = float(axis.values[index])
             steps.append(Step(index, axis.label(index), value, anomaly.ranks(tolerances)))
-        joint = _joint(scratch, steps, grid.resolution, tolerances) if len(steps) > 1 else []
+        arguments = scratch, steps, grid.resolution, tolerances, axis.kind == "level"
+        joint = _joint(*arguments) if len(steps) > 1 else []
     if gaps:
         note(f"{variable.name} has missing values at {', '.join(gaps)}, which are left out")
     return Series(axis.name, axis.units, axis.size, steps, joint)
 
 
 def _joint(
-    scratch: IO[bytes], steps: list[Step], n: int, tolerances: Sequence[float]
+    scratch: IO[bytes], steps: list[Step], n: int, tolerances: Sequence[float], is_vertical: bool
 ) -> list[Joint]:
     """Trains over (row, slice, column), each slice less its own mean."""
     stored, squares, total = np.zeros(len(tolerances)), np.zeros(len(tolerances)), 0.0
+    fourth: list[list[Compressed]] = [[] for _ in tolerances]
     for block in np.array_split(np.arange(len(steps)), -(-len(steps) // train_length(n))):
         for face in range(FACES):
             stack = np.empty((n, block.size, n))
@@ -79,6 +82,7 @@ def _joint(
                 train = tt.from_dense(stack, tol)
                 stored[column] += train.stored
                 squares[column] += squared_error(stack, train)
+                fourth[column] += [with_vertical_core(stack, tol)] if is_vertical else []
     cells = len(steps) * FACES * n * n
     return [
         Joint(
@@ -86,6 +90,8 @@ def _joint(
             float(cells / stored[column]),
             share(float(squares[column]), total) ** 0.5,
             cells / sum(2 * n * sum(step.results[column].ranks) for step in steps),
+            cells / sum(one.stored for one in fourth[column]) if is_vertical else None,
+            max((one.modes for one in fourth[column]), default=None),
         )
         for column, tol in enumerate(tolerances)
     ]

@@ -79,6 +79,8 @@ def tables(field: FieldResult) -> Iterator[Table]:
                 ["all, one by one", *(f"({_ratio(j.ratio_slice_by_slice)})" for j in series.joint)]
             )
             rows.append(["all, in one train", *(f"({_ratio(j.ratio)})" for j in series.joint)])
+        if cored := [ratio for j in series.joint if (ratio := j.ratio_with_vertical_core)]:
+            rows.append(["all, with a vertical core", *(f"({_ratio(one)})" for one in cored)])
         yield Table(f"Largest rank (and ratio) by {series.axis}", [series.axis, *tolerances], rows)
     if field.scales:
         yield Table(

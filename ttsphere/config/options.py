@@ -24,6 +24,7 @@ from ttsphere.errors import InputError
 LARGEST_N = 2**20
 LARGEST_MAP = 36000  # longitudes or latitudes
 MOST_DEVICES = 1536
+MOST_LEVELS = 1000
 SMALLEST_TILE = 4
 DEFAULT_SIZES = "16,32,64"  # of `converge`
 EXTRA_VARIABLES = ("potential_vorticity", "divergence", "streamfunction", "kinetic_energy")
@@ -115,6 +116,17 @@ def _extras(value: Any) -> list[str]:
     return [name for name in names if name in EXTRA_VARIABLES]
 
 
+def _pressures(value: Any) -> list[float]:
+    """From the top down."""
+    try:
+        found = {float(one) for one in re.findall(r"[^,\s]+", ",".join(map(str, _several(value))))}
+    except ValueError:
+        found = set()
+    if not (0 < len(found) <= MOST_LEVELS and all(0 < one <= 1100 for one in found)):
+        raise ValueError("give pressures in hPa, up to 1100, such as 850,500,250")
+    return sorted(found)
+
+
 def _places(value: Any) -> dict[str, Any]:
     """An index for each axis, from a mapping, from pairs, or from text such as `number 3`."""
     try:
@@ -181,6 +193,13 @@ class Config(BaseModel):
     vortex_radius: float | None = option(
         None, "KM", "Of the case `vortex`. Default: four cells.", gt=0
     )
+    levels: Count | None = option(
+        None,
+        "L",
+        "The atmosphere's sigma levels. Default: 20. With --init, it makes the run an atmosphere.",
+        ge=2,
+        le=MOST_LEVELS,
+    )
     init: UserPath | None = option(None, "FILE", "Start from this file's winds and height.")
     level: float | None = option(None, "HPA", "The file's pressure level.", gt=0)
     time: Annotated[str, BeforeValidator(_time)] | None = option(
@@ -195,7 +214,7 @@ class Config(BaseModel):
     balance: bool = option(False, None, "Balance the file's winds and height.")
     tracer: str | None = option(None, "[FILE:]VAR", "Advect this variable in the file's winds.")
     tracers: Annotated[tuple[str, ...], BeforeValidator(_names)] | None = option(
-        None, "NAME,...", "Mixing ratios for shallow water to carry: constant, or advection cases."
+        None, "NAME,...", "Mixing ratios for the flow to carry: constant, or advection cases."
     )
 
     members: Count | None = option(
@@ -233,7 +252,7 @@ class Config(BaseModel):
         None, "SECONDS", "Time step. Default: a stable one that lands on the output times.", gt=0
     )
     order: Annotated[Literal[2, 5], BeforeValidator(_digits)] = option(
-        2, "2|5", "The scheme's order on the sphere; for `vortex`, 5 unless it is given."
+        2, "2|5", "The scheme's order on the sphere; 5 for `vortex` and the atmosphere."
     )
     reconstruction: Annotated[Literal["plr", "upwind3", "upwind5", "weno5"], AnyCase] = option(
         "plr",
@@ -294,6 +313,9 @@ class Config(BaseModel):
     )
     variables: Annotated[tuple[str, ...], BeforeValidator(_extras)] | None = option(
         None, "NAME,...", f"More fields in the output: {', '.join(EXTRA_VARIABLES)}."
+    )
+    pressure_levels: Annotated[tuple[float, ...], BeforeValidator(_pressures)] | None = option(
+        None, "HPA,...", "Also write the atmosphere's fields on these pressure levels."
     )
     no_fields: bool = option(False, None, "No fields.nc, and no diagnostics that cost N^2.")
     latlon: Annotated[str, BeforeValidator(_map_size)] | None = option(

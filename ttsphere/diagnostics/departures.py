@@ -45,7 +45,8 @@ def departures(bands: Iterable[tuple[Named, Named, np.ndarray]]) -> dict[str, di
     found: dict[str, _Departure] = defaultdict(_Departure)
     for values, reference, weights in bands:
         for name in reference:
-            found[name].add(values[name], reference[name], weights)
+            shares = np.broadcast_to(weights, reference[name].shape)  # every level weighs alike
+            found[name].add(values[name], reference[name], shares)
     return {name: one.result() for name, one in found.items()}
 
 

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ttsphere.diagnostics.quantities import Patch, Quantities
+from ttsphere.diagnostics.differences import Patch
+from ttsphere.diagnostics.quantities import Quantities
 from ttsphere.sphere.ghosts import lagrange
 from ttsphere.sphere.grid import Grid, from_lon_lat
 
@@ -64,7 +65,7 @@ def evaluate(
         return {name: np.empty(points.shape[1:]) for name in quantities.variables}
     flat = points.reshape(3, -1)
     named = quantities.named(interpolate(read, grid, quantities.with_derivatives, flat), flat)
-    return {name: values.reshape(points.shape[1:]) for name, values in named.items()}
+    return {name: one.reshape(one.shape[:-1] + points.shape[1:]) for name, one in named.items()}
 
 
 def interpolate(

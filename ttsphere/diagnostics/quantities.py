@@ -2,15 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
-from ttsphere.diagnostics.differences import derivative
+from ttsphere.diagnostics.air import Air
+from ttsphere.diagnostics.differences import Patch, curl, eastward_and_northward
 from ttsphere.equations.base import Equation, dot
 from ttsphere.equations.diffusion import Diffusion
+from ttsphere.equations.primitive import Primitive
 from ttsphere.equations.shallow_water import ShallowWater
-from ttsphere.sphere.grid import FRAMES, Grid
 
 # What `--variables` can add to the output of shallow water.
 EXTRAS = {
@@ -21,18 +21,6 @@ EXTRAS = {
 }
 
 
-class Patch(NamedTuple):
-    """Cells of one face. Rows (..., r, 1) and columns (..., 1, c) broadcast against each other."""
-
-    grid: Grid
-    face: int
-    rows: np.ndarray
-    columns: np.ndarray
-
-    def tangents(self) -> tuple[np.ndarray, np.ndarray]:
-        return np.tan(self.grid.angles(self.columns)), np.tan(self.grid.angles(self.rows))
-
-
 @dataclass(frozen=True)
 class Scalar:
     """One advected or diffused field."""
@@ -40,8 +28,7 @@ class Scalar:
     name: str = "tracer"
     units: str = "1"
 
-    @property
-    def tracer_fields(self) -> dict[str, int]:
+    def masses(self, totals: np.ndarray) -> dict[str, float]:
         return {}
 
     @property
@@ -82,6 +69,10 @@ class Flow:
     def tracer_fields(self) -> dict[str, int]:
         return {name: i for i, name in enumerate(self.tracers, max(self.carrier, 3) + 1)}
 
+    def masses(self, totals: np.ndarray) -> dict[str, float]:
+        """Each tracer's, from the integral of every field."""
+        return {f"mass_{name}": float(totals[i]) for name, i in self.tracer_fields.items()}
+
     @property
     def variables(self) -> dict[str, dict[str, str]]:
         return {
@@ -111,11 +102,11 @@ class Flow:
         """Vorticity is right wherever the patch holds a cell's neighbours, or the face ends."""
         depth, velocity = self.depth(fields), self.velocity(fields)
         ratios = [fields[index] / fields[self.carrier] for index in self.tracer_fields.values()]
-        vorticity = _curl(velocity, patch) / self.radius
+        vorticity = curl(velocity, patch) / self.radius
         values = [fields[0], depth, *velocity, vorticity, *ratios]
         if "divergence" in self.extras:  # the curl of the wind turned to the left
             up = patch.grid.points_at(patch.face, patch.rows, patch.columns)
-            values.append(_curl(np.cross(up, velocity, axis=0), patch) / self.radius)
+            values.append(curl(np.cross(up, velocity, axis=0), patch) / self.radius)
         return np.stack(values)
 
     def contents(self, values: np.ndarray) -> dict[str, np.ndarray]:
@@ -124,13 +115,8 @@ class Flow:
         return {"mass": values[1]} | {f"mass_{name}": values[1] * ratio for name, ratio in ratios}
 
     def named(self, values: np.ndarray, points: np.ndarray) -> dict[str, np.ndarray]:
-        height, depth, along_x, along_y, along_z, vorticity = values[:6]
-        x, y, sin_lat = points
-        cos_lat = np.sqrt(x * x + y * y)
-        pole = cos_lat == 0  # where the files give the longitude as 0
-        cos_lon, sin_lon = (x + pole) / (cos_lat + pole), y / (cos_lat + pole)
-        u = along_y * cos_lon - along_x * sin_lon
-        v = along_z * cos_lat - (along_x * cos_lon + along_y * sin_lon) * sin_lat
+        height, depth, *_, vorticity = values[:6]
+        u, v = eastward_and_northward(values[2:5], points)
         fields = [height, depth, u, v, vorticity, *values[6 : 6 + len(self.tracers)]]
         for name in self.extras:
             if name == "potential_vorticity":
@@ -151,10 +137,12 @@ class Flow:
         }
 
 
-Quantities = Scalar | Flow
+Quantities = Scalar | Flow | Air
 
 
 def quantities_of(equation: Equation | Diffusion, extras: Sequence[str] = ()) -> Quantities:
+    if isinstance(equation, Primitive):
+        return Air.of(equation)
     if isinstance(equation, ShallowWater):
         planet = equation.planet
         spin = tuple(float(planet.rotation * component) for component in equation.axis)
@@ -163,17 +151,3 @@ def quantities_of(equation: Equation | Diffusion, extras: Sequence[str] = ()) ->
             planet.radius, planet.gravity, spin, equation.has_bed, names, equation.carrier, extras
         )
     return Scalar("temperature", "K") if isinstance(equation, Diffusion) else Scalar()
-
-
-def _curl(velocity: np.ndarray, patch: Patch) -> np.ndarray:
-    """On the unit sphere, from the covariant components."""
-    x, y = patch.tangents()
-    squared = 1 + x * x + y * y
-    length = np.sqrt(squared)
-    across, down, out = np.tensordot(FRAMES[patch.face], velocity, 1)
-    radial = (x * across + y * down + out) / squared
-    along_alpha = (1 + x * x) * (across - x * radial) / length
-    along_beta = (1 + y * y) * (down - y * radial) / length
-    circulation = derivative(along_beta, -1, patch.grid.order)
-    circulation -= derivative(along_alpha, -2, patch.grid.order)
-    return circulation * (squared * length) / (patch.grid.spacing * (1 + x * x) * (1 + y * y))

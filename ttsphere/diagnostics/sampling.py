@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ttsphere.diagnostics.differences import REACH
-from ttsphere.diagnostics.quantities import Patch, Quantities
+from ttsphere.diagnostics.differences import REACH, Patch
+from ttsphere.diagnostics.quantities import Quantities
 from ttsphere.scheme.solver import Snapshot
 from ttsphere.sphere.bands import row_bands
 from ttsphere.sphere.grid import FACES, Grid, spread

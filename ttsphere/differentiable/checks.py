@@ -1,6 +1,6 @@
 """What a call to a Simulator refuses. Shapes and types are known under any transformation."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import jax
@@ -26,17 +26,18 @@ def check_float64(**arguments: Any) -> None:
                 )
 
 
-def check_start(start: Any, names: Sequence[str], n: int) -> None:
+def check_start(start: Any, own: Mapping[str, np.ndarray]) -> None:
+    names = list(own)
     if not isinstance(start, Mapping):
         raise InputError(f"start must be a dict with some of {', '.join(names)}")
     for name, values in start.items():
         if name not in names:
             hint = suggestion(str(name), names, f"use {', '.join(names)}")
             raise InputError(f"this problem's start has no {name!r}; {hint}")
-        if np.shape(values) not in ((), (FACES, n, n)):
+        if np.shape(values) not in ((), own[name].shape):
             raise InputError(
                 f"start[{name!r}] has the shape {np.shape(values)}; give a number or an array of "
-                f"shape {(FACES, n, n)}, and use jax.vmap for several starts"
+                f"shape {own[name].shape}, and use jax.vmap for several starts"
             )
 
 

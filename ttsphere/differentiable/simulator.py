@@ -18,7 +18,8 @@ from ttsphere.differentiable.rollout import Blocks, cut, roll_out
 from ttsphere.differentiable.stations import stations_at
 from ttsphere.equations import named
 from ttsphere.equations.forced import with_tendency
-from ttsphere.equations.named import Moving, Named, Place
+from ttsphere.equations.named import AnyFlow, Named, Place
+from ttsphere.equations.primitive import Primitive
 from ttsphere.equations.shallow_water import ShallowWater
 from ttsphere.errors import InputError
 from ttsphere.scheme.problem import Problem
@@ -34,6 +35,7 @@ OUTPUT_OPTIONS = (
     "overwrite",
     "mean_every",
     "variables",
+    "pressure_levels",
     "latlon",
     "zarr",
     "cores",
@@ -83,8 +85,8 @@ class Simulator:
             raise InputError(f"floor is {floor!r}; give a number from 0 to 1, such as {FLOOR}")
         plan = make_plan("run", settings, problem)
         solver: Any = plan.solver()
-        if not isinstance(getattr(getattr(solver, "problem", None), "equation", None), Moving):
-            raise InputError("a Simulator runs advection or shallow water on the sphere")
+        if not isinstance(getattr(getattr(solver, "problem", None), "equation", None), AnyFlow):
+            raise InputError("a Simulator runs only flows on the sphere")
         if solver.problem.inputs:
             raise InputError("a Simulator reads no forcing from files or options; give a tendency")
         if solver.discretisation.precision != "float64":
@@ -95,7 +97,7 @@ class Simulator:
             raise InputError("a Simulator needs at least one step; give a longer run")
         plan.check_size()
         self._backend = Dense(solver) if settings.backend == "dense" else Compressed(solver, floor)
-        self._equation: Moving = solver.problem.equation
+        self._equation: AnyFlow = solver.problem.equation
         self._grid, self._tendency = solver.discretisation.grid, tendency
         self._blocks = cut(plan.schedule)
         self._compiled = jax.jit(self._run)
@@ -145,7 +147,8 @@ class Simulator:
 
     @property
     def _names(self) -> list[str]:
-        return named.evolving_names(self._equation) + named.fixed_names(self._equation)
+        surface = ["surface_pressure"] * isinstance(self._equation, Primitive)
+        return surface + named.evolving_names(self._equation) + named.fixed_names(self._equation)
 
     def __call__(
         self,
@@ -173,7 +176,7 @@ class Simulator:
         given: Named = {}
         changes_fixed = None
         if start is not None:
-            checks.check_start(start, self._names, self._grid.n)
+            checks.check_start(start, self._start)
             given = {
                 name: jnp.asarray(one, float) for name, one in (self._start | {**start}).items()
             }
@@ -199,7 +202,10 @@ class Simulator:
         if parameters is not None and self._tendency is None:
             raise InputError("parameters go to a tendency; give the Simulator one")
         for name, value in planet.items():
-            if not isinstance(self._equation, ShallowWater):
+            if isinstance(self._equation, Primitive):
+                if name == "gravity":
+                    raise InputError("gravity only scales the ground; vary ground_height instead")
+            elif not isinstance(self._equation, ShallowWater):
                 raise InputError(f"{name} has no effect on advection; leave it out")
             if np.shape(value):
                 raise InputError(f"{name} must be one number; use jax.vmap for several")
@@ -274,7 +280,7 @@ class Simulator:
 
         return Trajectory(jax.vmap(fields_at, in_axes=1)(history), _swapped(sampled))
 
-    def _on_planet(self, planet: Named) -> Moving:
+    def _on_planet(self, planet: Named) -> AnyFlow:
         return replace(self._equation, planet=replace(self._equation.planet, **planet))
 
     def _on_tiles(

@@ -110,12 +110,6 @@ class Equation(Protocol):
     def coefficients(self, seconds: Value) -> Values:
         """The scalars that the pointwise functions need at this time."""
 
-    def edge_flux(self, left: Values, right: Values, edge: Edge, coefficients: Values) -> Values:
-        """Fluxes through the whole edge, then whatever else `tendency` needs from it."""
-
-    def tendency(self, fields: Values, cell: Cell, coefficients: Values, dt: Value) -> Values:
-        """The rate of change of each variable."""
-
     def content(self, fields: Values) -> Value:
         """What is conserved, per unit area: linear in the fields."""
 
@@ -124,6 +118,16 @@ class Equation(Protocol):
 
     def faults(self, fields: Values) -> dict[str, Value]:
         """Where finite, scaled fields are unphysical, under a description of each fault."""
+
+
+class VolumeEquation(Equation, Protocol):
+    """One that the second-order scheme can solve."""
+
+    def edge_flux(self, left: Values, right: Values, edge: Edge, coefficients: Values) -> Values:
+        """Fluxes through the whole edge, then whatever else `tendency` needs from it."""
+
+    def tendency(self, fields: Values, cell: Cell, coefficients: Values, dt: Value) -> Values:
+        """The rate of change of each variable."""
 
 
 def dot(a: Values, b: Values) -> Value:

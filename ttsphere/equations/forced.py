@@ -11,7 +11,9 @@ from jax.extend.core import jaxprs_in_params
 
 from ttsphere.equations import named
 from ttsphere.equations.base import Forcing, Given, Value, Values, on_line
-from ttsphere.equations.named import Moving, Named, Place
+from ttsphere.equations.named import AnyFlow, Moving, Named, Place
+from ttsphere.equations.primitive import Primitive
+from ttsphere.equations.sigma import sigmas
 from ttsphere.errors import InputError
 
 # From one cell's fields, its place and the time in seconds, to some fields' rates per second.
@@ -21,10 +23,10 @@ FLOAT64 = "give float64 values, as with jnp.asarray(x, jnp.float64)"
 
 def with_tendency(
     equation: Any, function: Tendency, given: tuple[Given, ...] = (), is_sudden: bool = True
-) -> Moving:
+) -> Any:
     """Call it with float64 on. Raises InputError if the function does not suit the equation."""
-    if not isinstance(equation, Moving):
-        raise InputError("a tendency can be added only to advection or shallow water on the sphere")
+    if not isinstance(equation, Moving | Primitive):
+        raise InputError("a tendency can be added only to a flow on the sphere")
     changes = _checked(equation, function, given)
     return replace(equation, forcing=Forcing(function, changes, given, is_sudden))
 
@@ -35,12 +37,19 @@ def given_slots(equation: Any) -> int:
     return sum(one.slots for one in forcing.given) if forcing else 0
 
 
+def cell_size(equation: Any) -> int:
+    """How many of the equation's own values a tendency's cell has. In the atmosphere they are the
+    surface pressure, one level's variables and its sigma.
+    """
+    return equation.per_level + 2 if isinstance(equation, Primitive) else len(equation.scales)
+
+
 def _seen(
-    equation: Moving, given: tuple[Given, ...], fields: Values, place: Place, seconds: Value
+    equation: AnyFlow, given: tuple[Given, ...], fields: Values, place: Place, seconds: Value
 ) -> Named:
     """What a tendency gets as `fields`."""
-    first = len(equation.scales)
-    found = named.to_named(equation, fields[:first], place, seconds)
+    first = cell_size(equation)
+    found = named.in_cell(equation, fields[:first], place, seconds)
     for one in given:
         slots, first = fields[first : first + one.slots], first + one.slots
         values = on_line(slots, seconds) if one.varies else slots
@@ -56,7 +65,7 @@ def _seen(
 def is_source(equation: Any) -> bool:
     """Whether a forcing changes anything that the equation would otherwise conserve."""
     forcing = getattr(equation, "forcing", None)
-    return bool(forcing and forcing.changes - {"u", "v"})
+    return bool(forcing and forcing.changes - {"u", "v"}) and not isinstance(equation, Primitive)
 
 
 def added(equation: Any, fields: Values, position: Values, seconds: Value) -> Values:
@@ -64,12 +73,22 @@ def added(equation: Any, fields: Values, position: Values, seconds: Value) -> Va
 
     `fields` are the equation's, then the forcing's `given_slots`.
     """
+    if not isinstance(equation, Primitive):
+        return added_at_level(equation, fields, position, seconds)
+    own, pressure = equation.by_level(jnp.stack(list(fields))), fields[0]
+    sigma = sigmas(equation.levels).astype(own.dtype).reshape(-1, *[1] * pressure.ndim)
+    rates = jnp.stack(added_at_level(equation, [pressure, *own, sigma], position, seconds), axis=1)
+    return [jnp.zeros_like(pressure), *rates.reshape(-1, *pressure.shape)]
+
+
+def added_at_level(equation: Any, fields: Values, position: Values, seconds: Value) -> Values:
+    """The same from `cell_size` fields and the slots. With levels, for one level's variables."""
 
     def one_cell(fields: Values, position: Values) -> Values:
         place, forcing = Place(*position), equation.forcing
         seen = _seen(equation, forcing.given, fields, place, seconds)
         rates = forcing.function(seen, place, seconds)
-        fields = fields[: len(equation.scales)]
+        fields = fields[: cell_size(equation)]
         scaled = named.scaled_rates(equation, fields, rates, place)
         return [jnp.asarray(rate, fields[0].dtype) for rate in scaled]
 
@@ -88,7 +107,7 @@ def operations(program: Any) -> Iterator[Any]:
             yield from operations(inner)
 
 
-def _checked(equation: Moving, function: Tendency, reads: tuple[Given, ...]) -> frozenset[str]:
+def _checked(equation: AnyFlow, function: Tendency, reads: tuple[Given, ...]) -> frozenset[str]:
     """The fields that the function changes."""
     allowed = named.evolving_names(equation)
 
@@ -119,7 +138,7 @@ def _checked(equation: Moving, function: Tendency, reads: tuple[Given, ...]) -> 
         return dict(rates)
 
     one = jax.ShapeDtypeStruct((), np.float64)
-    count = len(equation.scales) + sum(field.slots for field in reads)
+    count = cell_size(equation) + sum(field.slots for field in reads)
     arguments = [one] * count, [one] * 3, one
     traced, rates = jax.make_jaxpr(one_cell, return_shape=True)(*arguments)
     used = [atom for each in operations(traced.jaxpr) for atom in each.invars]

@@ -9,11 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ttsphere.diagnostics.air import SIGMA_AXIS
 from ttsphere.diagnostics.spectra import energies
+from ttsphere.equations.sigma import sigmas
 from ttsphere.errors import InputError
 from ttsphere.experiments.states import WHOLE, States, open_states
 from ttsphere.faults import machine_faults
 from ttsphere.files import saving
+from ttsphere.output.level_layouts import PLAIN_SIGMA
 from ttsphere.plots import diagnosis
 from ttsphere.plots.look import checked_format
 from ttsphere.plots.records import Run, read_runs
@@ -101,6 +104,9 @@ def _datasets(
         "time": ("time", states.seconds, states.time),
         "days": ("time", states.seconds / 86400, {"long_name": "days since the start"}),
     }
+    vertical = {}
+    if "surface_pressure" in means:
+        vertical[SIGMA_AXIS] = SIGMA_AXIS, sigmas(len(means["u"][0])), PLAIN_SIGMA
     wavenumber = {"units": "1", "long_name": "total wavenumber"}
     north = {"units": "degrees_north", "standard_name": "latitude", "axis": "Y"}
     weights = harmonics.weights[:, 0] / harmonics.weights.sum()
@@ -114,13 +120,14 @@ def _datasets(
         xarray.Dataset(
             {
                 name: (
-                    ("time", "lat"),
+                    ("time", SIGMA_AXIS, "lat") if rows[0].ndim > 1 else ("time", "lat"),
                     rows,
                     states.variables[name] | {"cell_methods": "longitude: mean"},
                 )
                 for name, rows in means.items()
             },
             clock
+            | vertical
             | {
                 "lat": ("lat", np.degrees(harmonics.grid.lats), north),
                 "weight": ("lat", weights, {"units": "1", "long_name": "share of the globe"}),
@@ -137,5 +144,6 @@ def _spectra(harmonics: Harmonics, fields: dict[str, np.ndarray]) -> dict[str, n
             for name, values in fields.items()
         }
     east, north = harmonics.grid.east_north()
-    parts = energies(harmonics, east * fields["u"] + north * fields["v"])
-    return dict(zip(ENERGIES, [parts.rotational + parts.divergent, *parts], strict=True))
+    levels = zip(*(fields[name].reshape(-1, *east.shape[1:]) for name in "uv"), strict=True)
+    parts = np.mean([energies(harmonics, east * u + north * v) for u, v in levels], axis=0)
+    return dict(zip(ENERGIES, [parts.sum(axis=0), *parts], strict=True))

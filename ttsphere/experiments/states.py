@@ -1,18 +1,21 @@
 """A run's saved states as functions of position, whichever file holds them."""
 
 import json
+import math
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from ttsphere.diagnostics.air import PRESSURE_AXIS, SIGMA_AXIS, Air
+from ttsphere.diagnostics.differences import eastward_and_northward
 from ttsphere.diagnostics.interpolation import interpolate
 from ttsphere.errors import InputError
-from ttsphere.output.cores import load_cores
+from ttsphere.output.cores import Cores, load_cores
 from ttsphere.sphere.grid import Grid, east_north, to_lon_lat
 from ttsphere.sphere.regrid import LatLonGrid
 
@@ -20,8 +23,9 @@ from ttsphere.sphere.regrid import LatLonGrid
 WHOLE = ("fields.nc", "fields.zarr", "cores")
 DESCRIPTIVE = ("units", "long_name", "standard_name", "calendar", "axis")
 
-# From unit vectors (3, ...) to every output field there.
+# From unit vectors (3, ...) to every output field there, with any sigma levels first.
 State = Callable[[np.ndarray], dict[str, np.ndarray]]
+Shapes = dict[str, tuple[int, ...]]  # of each field at one point
 
 
 @dataclass(frozen=True)
@@ -58,11 +62,18 @@ def open_fields(source: Path) -> Any:
 
 
 def _from_cores(source: Path) -> States:
-    paths, last = sorted(source.glob("step-*.npz")), load_cores(source)
+    def load(path: Path) -> Cores:
+        """Without the fields on pressure levels, which have gaps."""
+        cores = load_cores(path)
+        if not isinstance(cores.quantities, Air):
+            return cores
+        return replace(cores, quantities=replace(cores.quantities, pressures=()))
+
+    paths, last = sorted(source.glob("step-*.npz")), load(source)
     steps = np.array([int(path.stem.removeprefix("step-")) for path in paths])
 
     def at(index: int) -> State:
-        cores = load_cores(paths[index])
+        cores = load(paths[index])
         return lambda points: cores.evaluate(*np.degrees(to_lon_lat(points)))
 
     seconds = steps * (last.seconds / max(last.step, 1))
@@ -74,16 +85,17 @@ def _from_dataset(source: Path, data: Any) -> States:
     variables = {
         name: _described(field)
         for name, field in data.data_vars.items()
-        if "time" in field.dims and field.ndim > 2
+        if "time" in field.dims and field.ndim > 2 and PRESSURE_AXIS not in field.dims
     }
+    shapes = {name: data[name].shape[1 : 1 + (SIGMA_AXIS in data[name].dims)] for name in variables}
     settings = json.loads(data.attrs["configuration"])
     if "nf" in data.dims:
         grid = Grid(settings["n"], order=settings.get("order", 2))
-        at = partial(_on_cube, data, list(variables), grid)
+        at = partial(_on_cube, data, shapes, grid)
     else:
         axes = LatLonGrid(np.radians(data["lat"].values), np.radians(data["lon"].values))
         grid = Grid(min(settings["n"], axes.resolution))
-        at = partial(_on_map, data, list(variables), axes)
+        at = partial(_on_map, data, shapes, axes)
     return States(source, grid, data["time"].values, _described(data["time"]), variables, at)
 
 
@@ -91,34 +103,40 @@ def _described(field: Any) -> dict[str, str]:
     return {key: value for key, value in field.attrs.items() if key in DESCRIPTIVE}
 
 
-def _on_cube(data: Any, names: list[str], grid: Grid, index: int) -> State:
+def _on_cube(data: Any, shapes: Shapes, grid: Grid, index: int) -> State:
     @lru_cache(maxsize=1)
     def whole(face: int) -> np.ndarray:
-        return _smooth({name: data[name][index, face].values for name in names}, grid.points(face))
+        fields = {name: data[name][index].isel(nf=face).values for name in shapes}
+        return _smooth(fields, grid.points(face))
 
     def read(face: int, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         return whole(int(face))[:, rows, columns]
 
-    return lambda points: _named(names, interpolate(read, grid, lambda v, _: v, points), points)
+    return lambda points: _named(shapes, interpolate(read, grid, lambda v, _: v, points), points)
 
 
-def _on_map(data: Any, names: list[str], axes: LatLonGrid, index: int) -> State:
-    fields = _smooth({name: data[name][index].values for name in names}, axes.points)
+def _on_map(data: Any, shapes: Shapes, axes: LatLonGrid, index: int) -> State:
+    fields = _smooth({name: data[name][index].values for name in shapes}, axes.points)
     splines = [axes.interpolate(field) for field in fields]
-    return lambda points: _named(names, np.array([one(points) for one in splines]), points)
+    return lambda points: _named(shapes, np.array([one(points) for one in splines]), points)
 
 
 def _smooth(fields: dict[str, np.ndarray], points: np.ndarray) -> np.ndarray:
-    """With the wind last, in Cartesian components, because u and v jump at the poles."""
-    if "u" not in fields:
-        return np.array(list(fields.values()))
-    east, north = east_north(*to_lon_lat(points))
-    wind = east * fields.pop("u") + north * fields.pop("v")
-    return np.array([*fields.values(), *wind])
+    """Level by level, with the wind last and Cartesian, because u and v jump at the poles."""
+    parts = [field for name, field in fields.items() if name not in ("u", "v")]
+    if "u" in fields:
+        directions = zip(*east_north(*to_lon_lat(points)), strict=True)
+        parts += [east * fields["u"] + north * fields["v"] for east, north in directions]
+    return np.concatenate([part.reshape(-1, *points.shape[1:]) for part in parts])
 
 
-def _named(names: list[str], values: np.ndarray, points: np.ndarray) -> dict[str, np.ndarray]:
-    found = dict(zip([name for name in names if name not in ("u", "v")], values, strict=False))
-    if "u" in names:
-        found["u"], found["v"] = np.sum(values[-3:] * east_north(*to_lon_lat(points)), axis=1)
-    return {name: found[name] for name in names}
+def _named(shapes: Shapes, values: np.ndarray, points: np.ndarray) -> dict[str, np.ndarray]:
+    found, cells = {}, points.shape[1:]
+    for name, shape in shapes.items():
+        if name not in ("u", "v"):
+            own, values = np.split(values, [math.prod(shape)])
+            found[name] = own.reshape(shape + cells)
+    if "u" in shapes:
+        wind = values.reshape(3, *shapes["u"], *cells)
+        found["u"], found["v"] = eastward_and_northward(wind, points)
+    return {name: found[name] for name in shapes}

@@ -10,13 +10,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from ttsphere.equations.runge_kutta import Stage
+from ttsphere.fv_reference.column_kernel import advance_bands
 from ttsphere.fv_reference.kernel import advance_tiles
 from ttsphere.scheme import side_kernels
+from ttsphere.scheme.columns import advance_any
 from ttsphere.scheme.laplacian import LINES, Geometry, border_gain
 from ttsphere.scheme.laplacian_lines import diffuse_lines
 from ttsphere.scheme.layout import Layout
 from ttsphere.scheme.metric import cell_areas
-from ttsphere.scheme.patch import advance_patch
 from ttsphere.scheme.rim import Sides
 from ttsphere.scheme.stencil import Stencil
 from ttsphere.scheme.step import Borders, FlowTables, take_step
@@ -69,7 +70,7 @@ def _plain_stage(
     below, above = halo[:, 0, ::-1].swapaxes(1, 2), halo[:, 1].swapaxes(1, 2)
     lines = jnp.concatenate([below, fields, above], axis=2)
     pairs = None if mends is None else (mends[:, :2], mends[:, 2:])
-    each_tile = jax.vmap(partial(advance_patch, stencil, scalars=scalars))
+    each_tile = jax.vmap(partial(advance_any, stencil, scalars=scalars))
     return each_tile(lines, halo[:, 2:], start, metric[:, 0], metric[:, 1], mends=pairs)
 
 
@@ -117,7 +118,8 @@ class Whole:
         # A base that holds savings is the stage's own.
         last = stage is stencil.table[-1] and (self.in_place or bool(stage.spent))
         arguments = stencil, tiles, base, *rest, given
-        return advance_tiles(*arguments, threads=layout.threads, overwrite_start=last)
+        kernel: Any = advance_bands if stencil.levels else advance_tiles
+        return kernel(*arguments, threads=layout.threads, overwrite_start=last)
 
     def diffused(self, state: jax.Array, strength: jax.Array, sides: jax.Array) -> jax.Array:
         return diffuse(self.layout, self.tables.flow.laplacian, state, strength, sides)

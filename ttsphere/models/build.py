@@ -7,14 +7,15 @@ from jax.sharding import Mesh
 
 from ttsphere import cases
 from ttsphere.cases import tracers, vortex
-from ttsphere.cases.common import DAY
+from ttsphere.cases.common import DAY, USUAL_LEVELS
 from ttsphere.config.reading import Reading
 from ttsphere.equations.diffusion import Diffusion
 from ttsphere.equations.forced import Tendency
+from ttsphere.equations.primitive import Primitive
 from ttsphere.equations.reconstruction import Reconstruction
 from ttsphere.equations.shallow_water import ShallowWater
 from ttsphere.errors import InputError
-from ttsphere.models import forcing, tendencies
+from ttsphere.models import atmosphere, forcing, tendencies
 from ttsphere.models.model import Model
 from ttsphere.models.sphere_model import SphereModel
 from ttsphere.models.start import SHORT_RUN_DAYS, Start, file_start
@@ -43,15 +44,23 @@ def build_model(
     case = cases.CASES.get(options.case or "")
     for name, value in case.defaults.items() if case else ():
         options.default_to(name, value)
+    if (options.init and options.levels) or _has_levels(problem):
+        options.default_to("order", 5)
     grid = Grid(options.n, options.tiles_per_edge, options.peek("order"))
     start = _start(options, grid) if problem is None else _own_start(options, problem)
     problem = start.problem
     options.use("radius")
+    if _has_levels(problem):
+        atmosphere.check_options(options)
+        options.use("gravity", "rotation")
     if isinstance(problem.equation, ShallowWater):
         options.use("gravity", "rotation", "flux")
     if options.tracers and not options.init:  # a file may bring its own, so they are added there
         problem = tracers.with_tracers(problem, tracers.shapes(options.tracers))
-    if tendency is not None or start.winds or forcing.is_asked(options):
+    if tendency is not None and _has_levels(problem):
+        start = atmosphere.driven(start._replace(problem=problem), tendency)
+        problem = start.problem
+    elif tendency is not None or start.winds or forcing.is_asked(options):
         start = forcing.driven(options, grid, start._replace(problem=problem), tendency)
         problem = start.problem
     tuned, notes = _kernels(options, mesh, problem if tendency else None)
@@ -71,6 +80,8 @@ def build_model(
         if model.writes_cells or asked.latlon or asked.cores or asked.mean_every:
             options.use("variables")
         model = replace(model, extras=asked.variables or ())
+    if _has_levels(problem):
+        model = replace(model, pressures=options.pressure_levels or ())
     if not isinstance(problem.equation, Diffusion):
         model = replace(
             model,
@@ -84,6 +95,10 @@ def build_model(
     else:
         model = replace(model, grid=replace(grid, order=2))
     return forcing.with_fastest_wind(model, options), [*start.notes, *notes]
+
+
+def _has_levels(problem: Problem | None) -> bool:
+    return isinstance(getattr(problem, "equation", None), Primitive)
 
 
 def _reconstruction(options: Reading, grid: Grid) -> Reconstruction:
@@ -131,8 +146,12 @@ def _start(options: Reading, grid: Grid) -> Start:
         if name == "vortex":
             usual = vortex.default_radius(planet.radius, grid.n) / 1000
             radius = options.settle("vortex_radius", options.vortex_radius or usual)
-        tilt = options.asked.alpha
-        problem = cases.build(name, alpha=tilt, planet=planet, flux=flux, vortex_radius=radius)
+        tilt, levels = options.asked.alpha, options.asked.levels or USUAL_LEVELS
+        problem = cases.build(
+            name, alpha=tilt, planet=planet, flux=flux, vortex_radius=radius, levels=levels
+        )
+        if _has_levels(problem):
+            options.settle("levels", options.levels or levels)
         if cases.CASES[name].tilted:
             options.use("alpha")
         days = cases.CASES[name].default_days if options.case else SHORT_RUN_DAYS
@@ -147,6 +166,8 @@ def _own_start(options: Reading, problem: Problem) -> Start:
     own = asdict(problem.equation.planet)
     if isinstance(problem.equation, ShallowWater):
         own["flux"] = problem.equation.flux
+    if isinstance(problem.equation, Primitive):
+        own["levels"] = problem.equation.levels
     for name, value in sorted(own.items()):
         if (given := options.default_to(name, value)) != value:
             raise InputError(

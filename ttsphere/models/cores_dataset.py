@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ttsphere.diagnostics.air import Air
 from ttsphere.errors import InputError
 from ttsphere.forcing.timelines import DAY, Date, date_of, seconds_of
 from ttsphere.output.cores import load_cores
@@ -54,6 +55,8 @@ def as_dataset(path: Path, time: str | None) -> "xarray.Dataset | None":
     import xarray
 
     cores = load_cores(file := files[0])
+    if isinstance(cores.quantities, Air):
+        raise InputError("the atmosphere's cores cannot start a run; resume it, or keep its fields")
     if time is not None:
         axis = Axis("time", None, np.arange(len(files)), dates=tuple(_date(f).text for f in files))
         cores = load_cores(file := files[axis.index_of(time, path.name)])

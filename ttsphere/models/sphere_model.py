@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -12,9 +12,11 @@ import numpy as np
 from jax.sharding import Mesh
 
 from ttsphere.diagnostics import interpolation, resolution, sampling, spectra
+from ttsphere.diagnostics.air import Air
 from ttsphere.diagnostics.departures import departures
 from ttsphere.diagnostics.quantities import Flow, Quantities, Scalar, quantities_of
 from ttsphere.equations.diffusion import Diffusion
+from ttsphere.equations.primitive import Primitive
 from ttsphere.equations.reconstruction import Reconstruction
 from ttsphere.errors import InputError
 from ttsphere.fv_reference import solver as dense
@@ -22,6 +24,7 @@ from ttsphere.models.model import Measurement, expected_rank
 from ttsphere.output import sphere_layouts
 from ttsphere.output.cores import Cores
 from ttsphere.output.layout import NOMINAL, Band, Epoch, Layout
+from ttsphere.output.level_layouts import level_bands, with_levels
 from ttsphere.scheme.conduction import heat_supplied
 from ttsphere.scheme.damping import Damping, momentum_only
 from ttsphere.scheme.problem import Discretisation, Problem, step_share
@@ -51,6 +54,7 @@ class SphereModel:
     epoch: Epoch = NOMINAL
     units: str = ""  # of an advected tracer, if they are known
     extras: tuple[str, ...] = ()  # more fields in the output
+    pressures: tuple[float, ...] = ()  # in hPa: more levels in the atmosphere's
 
     fixed_rank_uses_tol = True
 
@@ -74,11 +78,14 @@ class SphereModel:
     def quantities(self) -> Quantities:
         if self.units:
             return Scalar(units=self.units)
+        if isinstance(self.problem.equation, Primitive):
+            return Air.of(self.problem.equation, self.pressures)
         return quantities_of(self.problem.equation, self.extras)
 
     @cached_property
     def layout(self) -> Layout:
-        return sphere_layouts.cube_layout(self.grid, self.radius, self.quantities, self.epoch)
+        flat = sphere_layouts.cube_layout(self.grid, self.radius, self.quantities, self.epoch)
+        return with_levels(flat, self.quantities)
 
     @property
     def most_modes(self) -> tuple[int, str]:
@@ -187,14 +194,14 @@ class SphereModel:
             points = self.grid.points(cells.face, cells.rows, cells.columns)
             areas = self.radius**2 * cells.weights
             if write:
-                write(Band((cells.face, cells.rows[0]), written.named(values, points)))
+                named = written.named(values, points)
+                for band in level_bands(Band((cells.face, cells.rows[0]), named)):
+                    write(band)
             for name, density in self.quantities.densities(values, points).items():
                 integrals[name] += float(np.vdot(density, areas))
             for name, content in self.quantities.contents(values).items():
                 gross[name] += float(np.vdot(abs(content), areas))
-        masses = {"mass": float(snapshot.mass)}
-        for name, index in self.quantities.tracer_fields.items():
-            masses[f"mass_{name}"] = float(snapshot.totals[index])
+        masses = {"mass": float(snapshot.mass)} | self.quantities.masses(snapshot.totals)
         if isinstance(self.problem.equation, Diffusion):
             integrals["supplied"] = heat_supplied(snapshot, seconds)
         gross_mass, found = gross.pop("mass"), self._errors(snapshot, seconds) if errors else None
@@ -245,7 +252,8 @@ class SphereModel:
         return math.sqrt(apart / size) if size else math.sqrt(apart)
 
     def differences(self, tt: Snapshot, dense: Snapshot) -> dict[str, dict[str, float]]:
-        sides = [(one, self._solved(one)) for one in (tt, dense)]
+        # Fields on pressure levels have gaps, and add nothing to those that they come from.
+        sides = [(one, replace(self, pressures=())._solved(one)) for one in (tt, dense)]
 
         def band(cells: sampling.Cells) -> tuple:
             points = self.grid.points(cells.face, cells.rows, cells.columns)
@@ -259,7 +267,8 @@ class SphereModel:
         return departures(map(band, sampling.cell_bands(self.grid, sampled=False)))
 
     def map_layout(self, size: str) -> Layout:
-        return sphere_layouts.map_layout(size, self.quantities, self.epoch)
+        flat = sphere_layouts.map_layout(size, self.quantities, self.epoch)
+        return with_levels(flat, self.quantities)
 
     def map_bands(self, snapshot: Snapshot, size: str) -> Iterator[Band]:
         lon, lat = sphere_layouts.map_axes(size)
@@ -267,7 +276,7 @@ class SphereModel:
         quantities = self._solved(snapshot)
         for rows in row_bands(len(lat), len(lon)):
             fields = interpolation.evaluate(read, self.grid, quantities, lon, lat[rows, None])
-            yield Band((rows[0],), fields)
+            yield from level_bands(Band((rows[0],), fields))
 
     def save_cores(self, snapshot: Any, path: Path, step: int, seconds: float) -> None:
         trains, fixed = snapshot.trains, snapshot.fixed_trains

@@ -50,6 +50,8 @@ def file_start(options: Reading, grid: Grid, planet: Planet, restart: Restart) -
         name = re.sub(r"<xarray.*|[*?]", "", options.winds[0].stem).strip("_-.")
         return Start(_windless(planet), name or "winds", winds=options.winds)
     with _readable(options.init, options.time) as (path, time, notes):
+        if options.levels:
+            return _with_levels(options, grid)
         start = _from_file(options, grid, path, time, restart)
     return start._replace(notes=(*notes, *start.notes))
 
@@ -83,19 +85,41 @@ def _ensemble_mean(path: Path) -> Any:
     return found
 
 
+def _name_of(init: Path) -> str:
+    return "xarray" if init.name.startswith("<xarray") else init.stem
+
+
+def _with_levels(options: Reading, grid: Grid) -> Start:
+    from ttsphere.cases import analysis
+
+    for name in ("level", "balance", "tracer", "winds"):
+        if getattr(options.asked, name):
+            raise InputError(f"--{name} is for a start on one level; drop it, or --levels")
+    read = {name: getattr(options, name) for name in ("time", "orography", "smooth", "select")}
+    planet = options.asked.planet
+    loaded = analysis.load(options.init, grid=grid, planet=planet, levels=options.levels, **read)
+    problem, epoch = loaded.problem, Epoch(*loaded.date) if loaded.date else NOMINAL
+    _pin_time(options, epoch)
+    if options.tracers:
+        problem = tracers.with_tracers(problem, tracers.shapes(options.tracers))
+    return Start(problem, _name_of(options.init), SHORT_RUN_DAYS, tuple(loaded.notes), epoch)
+
+
 def _from_file(
     options: Reading, grid: Grid, path: Path, time: str | None, restart: Restart
 ) -> Start:
     from ttsphere.cases import earlier_run, from_file
     from ttsphere.readers import open_source
 
-    name = "xarray" if options.init.name.startswith("<xarray") else options.init.stem
+    name = _name_of(options.init)
     with open_source(path) as source:
         is_own, is_nominal = "ttsphere_version" in source.attributes, earlier_run.is_nominal(source)
         if is_own and "tracer" in source.variables and "u" not in source.variables:
             start = _advected(options, grid, source, time, restart)
             _pin_time(options, start.epoch)
             return start._replace(name=name, is_nominal=is_nominal)
+        if is_own and "surface_pressure" in source.variables:
+            raise InputError(f"{source.name} is a run of the atmosphere; add --levels")
         if is_own and "temperature" in source.variables and "u" not in source.variables:
             raise InputError(f"{source.name} is a run of diffusion, which can only be resumed")
     if options.winds:

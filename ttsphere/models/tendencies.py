@@ -10,7 +10,15 @@ import jax
 import numpy as np
 
 from ttsphere.equations.base import Given
-from ttsphere.equations.forced import Tendency, added, given_slots, is_source, with_tendency
+from ttsphere.equations.forced import (
+    Tendency,
+    added,
+    added_at_level,
+    cell_size,
+    given_slots,
+    is_source,
+    with_tendency,
+)
 from ttsphere.errors import InputError
 from ttsphere.native.builder import Array, Code, Int
 from ttsphere.native.kernel import launch
@@ -64,13 +72,15 @@ def checked(equation: Any, tendency: Tendency, given: tuple[Given, ...]) -> list
 
 
 def _count(equation: Any) -> int:
-    return len(equation.scales) + given_slots(equation)
+    return cell_size(equation) + given_slots(equation)
 
 
 def _trace(equation: Any) -> tuple[str, list[bytes]]:
     """The tendency as a program with its constants, traced afresh."""
     one = jax.ShapeDtypeStruct((), np.float64)
-    traced = jax.make_jaxpr(partial(added, equation))([one] * _count(equation), [one] * 3, one)
+    traced = jax.make_jaxpr(partial(added_at_level, equation))(
+        [one] * _count(equation), [one] * 3, one
+    )
     arrays = [c for c in traced.consts if not jax.dtypes.issubdtype(c.dtype, jax.dtypes.prng_key)]
     return str(traced), [np.asarray(array).tobytes() for array in arrays]
 
@@ -81,6 +91,13 @@ def _equation_of(model: Any) -> Any:
 
 def has_source(model: Any) -> bool:
     return is_source(_equation_of(model))
+
+
+def has_tracer_source(model: Any) -> bool:
+    """The atmosphere's tracers may have one, although its air never does."""
+    forcing = getattr(_equation_of(model), "forcing", None)
+    changes = forcing.changes if forcing else ()
+    return has_source(model) or any(name.startswith("tracer_") for name in changes)
 
 
 def source_notes(model: Any) -> list[str]:
@@ -123,7 +140,7 @@ def obstacle(problem: Problem) -> str | None:
 
     def write(code: Code, item: Int, memory: Array, given: Array, out: Array) -> None:
         value = given[0].splat()
-        pointwise(code, partial(added, equation), [value] * count, [value] * 3, value)
+        pointwise(code, partial(added_at_level, equation), [value] * count, [value] * 3, value)
 
     def trial(given: jax.Array) -> Any:
         return launch(write, [given], [one], key=equation, items=1, threads=1)

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ttsphere.diagnostics import interpolation, spectra
+from ttsphere.diagnostics.air import Air
 from ttsphere.diagnostics.quantities import Flow, Quantities, Scalar
 from ttsphere.errors import InputError
 from ttsphere.files import check_version, replacing
@@ -22,7 +23,7 @@ from ttsphere.tt import TensorTrain
 
 # Version 2 adds the grid's order and extra variables. A run with neither is written as version 1.
 FORMAT_VERSION = 2
-KINDS = {"flow": Flow, "scalar": Scalar}
+KINDS = {"flow": Flow, "scalar": Scalar, "air": Air}
 
 
 @dataclass(frozen=True)

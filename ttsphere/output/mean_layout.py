@@ -2,10 +2,11 @@
 
 from dataclasses import replace
 
+from ttsphere.diagnostics.air import PRESSURE_AXIS, SIGMA_AXIS
 from ttsphere.output.layout import TIME_BOUNDS, Layout, Variable
 
 # These are stored, or follow linearly from what is. The rest are ratios of two such means.
-PLAIN = ("height", "depth", "tracer", "temperature")
+PLAIN = ("height", "depth", "tracer", "temperature", "surface_pressure", "ground_height")
 
 
 def mean_layout(layout: Layout) -> Layout:
@@ -16,7 +17,11 @@ def mean_layout(layout: Layout) -> Layout:
 
 def _as_mean(name: str, variable: Variable) -> Variable:
     about = dict(variable.attributes)
-    if name in PLAIN:
+    if SIGMA_AXIS in variable.dimensions and name != "vorticity":
+        about["cell_methods"] = "time: mean (comment: weighted by surface pressure)"
+    elif PRESSURE_AXIS in variable.dimensions:
+        about["long_name"] += ", in the time-mean flow"
+    elif name in PLAIN:
         about["cell_methods"] = "time: mean"
     elif name in ("u", "v") or name.startswith("tracer_"):
         about["cell_methods"] = "time: mean (comment: weighted by depth)"

@@ -12,7 +12,7 @@ from ttsphere.sphere.grid import FACES
 
 
 def faces_of(cores: Cores, variable: str, lines: np.ndarray) -> np.ndarray:
-    """One variable where the rising `lines` meet, shaped (face, line, line)."""
+    """One variable where the rising `lines` meet, shaped (face, line, line) after any levels."""
     state: Any = _SavedState(cores)
     read = interpolation.train_reader(cores.grid, cores.trains, cores.fixed_trains)
     quantities = spectra.for_state(cores.quantities, read, cores.grid)
@@ -24,7 +24,7 @@ def faces_of(cores: Cores, variable: str, lines: np.ndarray) -> np.ndarray:
         values = values_in(state, cores.quantities, cores.grid, cells)
         return quantities.named(values, cores.grid.points(face, lines, lines))[variable]
 
-    return np.stack([one(face) for face in range(FACES)])
+    return np.stack([one(face) for face in range(FACES)], axis=-3)
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from ttsphere.plots.records import Run, Table
 from ttsphere.plots.style import COLOURS, with_units
 from ttsphere.sphere.grid import spread
 
-INVARIANTS = ("mass", "energy", "potential_enstrophy")
+INVARIANTS = ("mass", "energy", "potential_enstrophy", "angular_momentum")
 SPECTRUM_TIMES = 25
 SPECTRUM_LENGTH = 64
 MOST_VARIABLES = 10

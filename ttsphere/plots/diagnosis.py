@@ -9,8 +9,10 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
+from ttsphere.diagnostics.air import SIGMA_AXIS
 from ttsphere.plots.look import save
 from ttsphere.plots.records import Run
+from ttsphere.plots.sections import section
 from ttsphere.plots.style import COLOURS, new_figure, number, styled, with_units
 from ttsphere.sphere.grid import spread
 
@@ -54,20 +56,25 @@ def _spectra(heading: str, spectra: Any) -> Figure:
 
 
 def _zonal_means(heading: str, means: Any) -> Figure:
-    names = [name for name in means.data_vars if name != "depth"]
+    names = [name for name in means.data_vars if name not in ("depth", "ground_height")]
     columns = 2 if len(names) == 4 else min(len(names), 3)
     rows = -(-len(names) // columns)
     figure = new_figure(2 + 4.2 * columns, 0.8 + 2.9 * rows, heading)
     panels = [figure.add_subplot(rows, columns, place + 1) for place in range(len(names))]
+    curves: list[Axes] = []
     for axes, name in zip(panels, names, strict=True):
-        shades = _by_day(axes, means.lat, means[name])
+        if SIGMA_AXIS in (field := means[name]).dims:
+            section(axes, means.lat, means[SIGMA_AXIS].values, field[-1].values, name, field.units)
+            axes.set_title(f"Day {float(means.days[-1]):.4g}")
+            continue
+        shades, curves = _by_day(axes, means.lat, field), [*curves, axes]
         axes.set(xlabel="latitude (°N)", xlim=(-90, 90), xticks=range(-90, 91, 30))
         label = with_units(name.replace("_", " "), means[name].attrs.get("units", ""))
         axes.set_ylabel(label, parse_math=False)
         if np.ptp(means[name].values) > 1e-4 * abs(means[name]).max():
             axes.yaxis.set_major_formatter(number)
         axes.grid()
-    figure.colorbar(shades, ax=panels, label="days", aspect=20 * rows)
+    figure.colorbar(shades, ax=curves, label="days", aspect=20 * -(-len(curves) // columns))
     return figure
 
 

@@ -1,14 +1,15 @@
 """A run's saved states, whichever file holds them, read one field at a time."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from ttsphere.diagnostics.air import PRESSURE_AXIS, SIGMA_AXIS, Air
 from ttsphere.errors import InputError
 from ttsphere.sphere.grid import Grid, spread, to_lon_lat
 from ttsphere.sphere.regrid import SourceGrid
@@ -17,8 +18,9 @@ from ttsphere.sphere.regrid import SourceGrid
 MOST_CELLS = 384
 SOURCES = ("fields.nc", "fields.zarr", "cores", "latlon.nc")
 PLANAR_SOURCES = SOURCES[:2]
+USUAL_LEVEL = 850.0  # hPa
 MEANS, ENSEMBLE = "means.nc", "ensemble.nc"
-MAIN_VARIABLES = ("height", "tracer", "temperature", "elevation", "height_mean")
+MAIN_VARIABLES = ("surface_pressure", "height", "tracer", "temperature", "elevation", "height_mean")
 
 
 @dataclass(frozen=True)
@@ -85,8 +87,26 @@ class Frames:
     days: np.ndarray
     units: dict[str, str]  # by variable
     layout: Layout
-    read: Callable[[str, int], np.ndarray]  # a variable at one of the times
+    whole: Callable[[str, int], np.ndarray]  # a variable at one of the times, any levels first
     spans: np.ndarray | None = None  # of means: the first and last day of each
+    levels: Mapping[str, np.ndarray] = field(default_factory=dict)  # sigma or hPa, by variable
+    level: float = USUAL_LEVEL  # in hPa: the one to map
+
+    def _place(self, variable: str) -> int:
+        pressures = self.levels[variable] * (1 if variable.endswith(PRESSURE_AXIS) else 1000)
+        return int(abs(pressures - self.level).argmin())
+
+    def read(self, variable: str, index: int) -> np.ndarray:
+        """On the level nearest to `level`, if the variable has any."""
+        values = self.whole(variable, index)
+        return values[self._place(variable)] if variable in self.levels else values
+
+    def label(self, variable: str) -> str:
+        if variable not in self.levels:
+            return variable.replace("_", " ")
+        name, value = variable.removesuffix("_plev"), self.levels[variable][self._place(variable)]
+        where = f"sigma {value:.4g}" if name == variable else f"{value:g} hPa"
+        return f"{name.replace('_', ' ')} at {where}"
 
     def when(self, index: int) -> str:
         if self.spans is None:
@@ -148,7 +168,9 @@ def _from_cores(source: Path) -> Frames:
     def read(variable: str, index: int) -> np.ndarray:
         return faces_of(load_cores(paths[index]), variable, layout.cells)
 
-    return Frames(source, days, units, layout, read)
+    air = last.quantities
+    levels = {n: air.axes[a] for n, a in air.vertical_axes.items()} if isinstance(air, Air) else {}
+    return Frames(source, days, units, layout, read, levels=levels)
 
 
 def _from_dataset(source: Path, data: Any) -> Frames:
@@ -166,16 +188,21 @@ def _from_dataset(source: Path, data: Any) -> Frames:
     @lru_cache(maxsize=1)
     def read(variable: str, index: int) -> np.ndarray:
         # Whole rows, because NetCDF is very slow at picking from the last axis.
-        field = data[variable][index]
-        return field.isel({field.dims[-2]: rows}).values[..., columns]
+        stored = data[variable][index]
+        return stored.isel({stored.dims[-2]: rows}).values[..., columns]
 
     units = {
-        name: field.attrs.get("units", "")
-        for name, field in data.data_vars.items()
-        if "time" in field.dims and field.ndim > 2
+        name: stored.attrs.get("units", "")
+        for name, stored in data.data_vars.items()
+        if "time" in stored.dims and stored.ndim > 2
+    }
+    levels = {
+        name: data[axis].values
+        for name in units
+        if (axis := data[name].dims[1]) in (SIGMA_AXIS, PRESSURE_AXIS)
     }
     spans = data["time_bnds"].values / 86400 if "time_bnds" in data else None
-    return Frames(source, data["days"].values, units, layout, read, spans)
+    return Frames(source, data["days"].values, units, layout, read, spans, levels)
 
 
 def _linear(values: np.ndarray, where: np.ndarray) -> np.ndarray:

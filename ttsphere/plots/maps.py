@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -29,6 +29,16 @@ _LABEL_SIDES = {
     "below": ((0, -3), "center", "top"),
     "inside": ((3, -3), "left", "top"),
 }
+
+
+def kind_of(variable: str) -> str:
+    return variable.removesuffix("_mean").removesuffix("_plev")
+
+
+def _extremes(field: np.ndarray) -> tuple[float, float]:
+    """A pressure level has gaps where it meets the ground."""
+    known = field[np.isfinite(field)]
+    return (known.min(), known.max()) if known.size else (0.0, 0.0)
 
 
 @dataclass(frozen=True)
@@ -65,7 +75,7 @@ class Subject:
 
     def ranges(self, indices: Sequence[int]) -> np.ndarray:
         """The least and greatest value of each panel over these outputs: (panels, 2)."""
-        each = np.array([[(f.min(), f.max()) for f in self.read(index)] for index in indices])
+        each = np.array([[_extremes(field) for field in self.read(index)] for index in indices])
         return np.stack([each[..., 0].min(axis=0), each[..., 1].max(axis=0)], axis=1)
 
     def view_names(self, wanted: Sequence[str] = views.NAMES) -> Sequence[str]:
@@ -89,16 +99,27 @@ class Subject:
         """Degrees east and north of the strongest feature, drawn in from the poles."""
         points = Grid(33).all_points().reshape(3, -1)
         values = self.frames[0].layout.interpolator(points)(self.read(index)[0])
+        values = np.nan_to_num(values, nan=sum(_extremes(values)) / 2)
         lon, lat = np.degrees(to_lon_lat(points[:, abs(values - np.median(values)).argmax()]))
         return float(lon.round()), float(lat.clip(-55, 55).round())
 
 
 def open_subject(
-    files: ExitStack, runs: list[Run], variable: str | None = None, source: str | None = None
+    files: ExitStack,
+    runs: list[Run],
+    variable: str | None = None,
+    source: str | None = None,
+    level: float | None = None,
 ) -> Subject | None:
     """None if no states were saved. The files stay open as long as `files` does."""
     sources = (source,) if source else PLANAR_SOURCES if runs[0].is_planar else SOURCES
     frames = open_frames(files, [run.directory for run in runs], sources)
+    if frames and level is not None:
+        if (name := frames[0].variable(variable)) not in frames[0].levels:
+            raise InputError(f"{name} has no levels: drop --level, or choose a --var that has")
+        if not 0 < level <= 1100:
+            raise InputError(f"the level is {level:g}: give a pressure in hPa, such as 500")
+        frames = [replace(one, level=level) for one in frames]
     labels = [run.label for run in runs[: len(frames)]]
     return Subject(labels, frames, frames[0].variable(variable)) if frames else None
 
@@ -150,10 +171,14 @@ class MapRow:
             if high - low > 1e-4 * abs(high):
                 bar.ax.xaxis.set_major_formatter(number)
 
-        kind = subject.variable.removesuffix("_mean")
+        kind = kind_of(subject.variable)
         colours = look.colours or COLOUR_MAPS.get(kind, "viridis")
         colour(
-            slice(runs), colours, kind in SIGNED, subject.variable.replace("_", " "), look.limits
+            slice(runs),
+            colours,
+            kind in SIGNED,
+            subject.frames[0].label(subject.variable),
+            look.limits,
         )
         if runs > 1:
             colour(slice(runs, None), "RdBu_r", True, "difference")

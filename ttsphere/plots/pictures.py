@@ -16,6 +16,7 @@ from ttsphere.plots.frames import ENSEMBLE, MEANS, SOURCES, LatLonLayout
 from ttsphere.plots.look import Look, checked_format, is_number, is_pair, save
 from ttsphere.plots.maps import MapRow, Subject, open_subject
 from ttsphere.plots.records import Run, Table, read_runs, read_table
+from ttsphere.plots.sections import zonal_sections
 from ttsphere.plots.style import new_figure, styled
 
 FOLDER = "plots"
@@ -38,6 +39,7 @@ def plot(
     *,
     variable: str | None = None,
     day: float | None = None,
+    level: float | None = None,
     view: Sequence[str] = views.NAMES,
     centre: tuple[float, float] | None = None,
     video: str | None = None,
@@ -54,6 +56,7 @@ def plot(
 
     The maps show `variable` at the output nearest to `day`, in each `view`. `centre` is the
     longitude and latitude that the globe faces. `video`, "mp4" or "gif", films the first view.
+    A field of the atmosphere is mapped on the level nearest to `level` hPa, and gets a section.
     `means` maps the time means instead. `format` is "png", "pdf" or "svg". `centre_lon` is the
     middle of the world map, `limits` are the ends of the colour scale, and `colours` is one of
     Matplotlib's colour maps. `note` is told of whatever could not be drawn.
@@ -62,8 +65,9 @@ def plot(
     check_views(names, centre)
     if video not in (None, *VIDEO_FORMATS):
         raise InputError(f"there is no video format {video!r}: use {' or '.join(VIDEO_FORMATS)}")
-    if day is not None and not is_number(day):
-        raise InputError(f"the day is {day!r}: give a number")
+    for what, value in [("day", day), ("level", level)]:
+        if value is not None and not is_number(value):
+            raise InputError(f"the {what} is {value!r}: give a number")
     look, format = Look(limits, colours, coastlines, edges, centre_lon), checked_format(format)
     directory, source = _source(Path(directory), means)
     runs, comparison = read_runs(directory), read_table(directory / "comparison.csv")
@@ -75,7 +79,7 @@ def plot(
         return written[-1]
 
     with styled(), ExitStack() as files:
-        subject = open_subject(files, runs, variable, source)
+        subject = open_subject(files, runs, variable, source, level)
         if subject is None and source == MEANS and "members" in runs[0].summary:
             raise InputError(f"{directory} is an ensemble; give a member, as in members/0")
         if subject is None and source == MEANS:
@@ -102,7 +106,12 @@ def plot(
                     every = range(len(subject.days))
                     maps = _maps(runs[0].heading, subject, name, laid_out, every, look)
                     _film(*maps, len(every), target(f"{stem}.{video}"))
-            if not isinstance(subject.frames[0].layout, LatLonLayout):
+            if len(subject.frames[0].levels.get(subject.variable, ())) > 1:
+                figure = zonal_sections(runs[0].heading, subject, index)
+                save(figure, target(f"{prefix}_section.{format}"))
+            if subject.variable.endswith("_plev"):
+                note("a pressure level may have gaps, so there are no singular values")
+            elif not isinstance(subject.frames[0].layout, LatLonLayout):
                 save(_spectra(runs[0], subject), target(f"{prefix}_singular_values.{format}"))
             else:
                 note("a latitude-longitude grid has no faces, so there are no singular values")

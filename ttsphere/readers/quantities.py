@@ -19,6 +19,8 @@ _KNOWN = {
         "geopotential|geopotential_height",
         "z|zg|gh|hgt|h|z3|phi|height|geopotential|geopotential_height",
     ),
+    "temperature": ("air_temperature", "t|ta|air|tmp|temp|temperature"),
+    "surface pressure": ("surface_air_pressure", "sp|ps|psfc|pressfc|pres_sfc|surface_pressure"),
     "relief": (
         "surface_altitude|surface_geopotential|height_above_mean_sea_level",
         "orog|orography|topo|topography|elevation|relief|rose|phis|zsurf|hgtsfc|z|hgt",
@@ -27,7 +29,7 @@ _KNOWN = {
 
 
 def candidates(source: Source, quantity: str) -> list[Variable]:
-    """The fields that may be an `eastward wind`, `northward wind`, `height` or `relief`."""
+    """The fields that may be this quantity, such as an `eastward wind`, `height` or `relief`."""
     return [
         variable
         for variable in source.variables.values()

@@ -1,5 +1,6 @@
 """What is to be solved, and how it is discretised."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
@@ -9,6 +10,7 @@ from jax.sharding import Mesh
 
 from ttsphere.equations.advection import Advection
 from ttsphere.equations.base import Equation
+from ttsphere.equations.primitive import Primitive
 from ttsphere.equations.reconstruction import Reconstruction
 from ttsphere.equations.shallow_water import ShallowWater
 from ttsphere.scheme.damping import Damping
@@ -23,6 +25,8 @@ Fields = Callable[[np.ndarray], np.ndarray]
 COURANT = {2: 0.6, 5: 1.2}
 # Cells along a face's side in the survey of a starting state, whatever the run's own size.
 SURVEY_SIZE = 128
+# With many levels it is coarser, so as to hold no more values than this.
+SURVEY_VALUES = 2**23
 
 
 @dataclass(frozen=True)
@@ -35,7 +39,8 @@ class Problem:
 
     def survey(self, grid: Grid) -> np.ndarray:
         """The start on a grid no finer than SURVEY_SIZE, shaped (fields, face, row, column)."""
-        coarse = Grid(min(grid.n, SURVEY_SIZE))
+        fitting = math.isqrt(SURVEY_VALUES // (FACES * len(self.equation.scales)))
+        coarse = Grid(min(grid.n, SURVEY_SIZE, fitting))
         return np.stack([self.initial(coarse.points(face)) for face in range(FACES)], axis=1)
 
     def stable_step(self, grid: Grid, stretch: float = 1.0) -> float:
@@ -50,6 +55,8 @@ class Problem:
         fastest = max(fastest, inputs.fastest)
         step = stretch * COURANT[grid.order] * planet.radius * grid.spacing / np.sqrt(2) / fastest
         step = min(step, inputs.longest_step)
+        if isinstance(self.equation, Primitive):
+            return min(step, self.equation.longest_step)
         if isinstance(self.equation, ShallowWater) and planet.rotation:
             return min(step, 0.5 / abs(planet.rotation))  # inertial waves limit a shallow layer
         return step

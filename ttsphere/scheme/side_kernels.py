@@ -9,6 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from ttsphere.equations.primitive import Primitive
 from ttsphere.native.builder import LANES, VECTOR, Array, Code, Int, round_up
 from ttsphere.native.kernel import launch
 from ttsphere.native.tracing import pointwise
@@ -25,7 +26,8 @@ def _on_sides(
     write: Callable[..., None], inputs: Any, shape: tuple[int, ...], threads: int, **options: Any
 ) -> jax.Array:
     items, result = shape[0] * SIDES, jax.ShapeDtypeStruct(shape, np.float64)
-    threads = threads if items * shape[-1] >= WORTH_SHARING else 1
+    # With levels a side has many more fields than the dozen at most that it has without.
+    threads = threads if items * shape[-1] * (1 + shape[-2] // 16) >= WORTH_SHARING else 1
     inputs = jax.tree.leaves(inputs)
     return launch(write, inputs, [result], items=items, threads=threads, **options)[0]
 
@@ -66,11 +68,12 @@ def ghost_lines(
             memory[cell].store(VECTOR(None))
         copies = memory.shaped((fields, room)) + band
         with code.loop(0, lines) as line:
-            with code.loop(0, length) as cell:
-                theirs = cell + turned * (length - 1 - 2 * cell)
-                for row in range(fields):
-                    copy = copies[row, cell - (length - size) // 2]
-                    copy.set(strips[line, row, theirs].get())
+            with code.loop(0, fields) as field:
+                strip, copy = strips[line, field], copies[field, -((length - size) // 2)]
+                with code.when(turned.equals(0)), code.loop(0, length, LANES) as cell:
+                    copy[cell].store(strip[cell].load(length - cell), length - cell)
+                with code.when(turned > 0), code.loop(0, length) as cell:
+                    copy[cell].set(strip[length - 1 - cell].get())
             with code.loop(0, size, LANES) as cell:
                 shares = [weights[tile, side, line, k, cell].load(size - cell) for k in range(taps)]
                 with code.loop(0, fields) as field:
@@ -94,8 +97,12 @@ def outflow(
     shares: jax.Array,
     threads: int,
 ) -> jax.Array:
-    """The fluxes nearest each side, summed under `shares`: (tile, side, conserved variable, m)."""
+    """The fluxes nearest each side, summed under `shares`: (tile, side, conserved variable, m).
+
+    With levels, the conserved variables are those of each layer in turn.
+    """
     (tiles, _, edges), size = shares.shape, groups[0][0].shape[-1]
+    whole, stencil, levels = stencil, stencil.layer, stencil.levels or 1
     halo, lines, kept = stencil.halo, stencil.halo + stencil.depth, stencil.equation.conserved
     numbers, common, directed, _ = counts(stencil)
     rows = stencil.fields + common + directed
@@ -106,14 +113,17 @@ def outflow(
         across, along, high = metric[tile, side // 2], metric[tile, 1 - side // 2], side % 2
         first_edge, given = high * (size + 1 - edges), [scalars[i].splat() for i in range(numbers)]
         cells = memory.shaped((lines, rows, LANES))
-        with code.loop(0, size, LANES) as cell:
+        with code.loop(0, levels) as level, code.loop(0, size, LANES) as cell:
             place = unpack_point(along[row, cell + SHIFT] for row in POINT_ROWS)
             with code.loop(0, lines) as line:
                 depth, fields = line + high * (lines - 1 - 2 * line) - halo, []
                 for number, (strips, _) in enumerate(groups):
                     inside, outside = (one[tile, side] for one in sources[2 * number :][:2])
                     strip = code.choose(depth < 0, outside[-1 - depth], inside[depth])
-                    fields += [strip[f, cell].load(size - cell) for f in range(strips.shape[3])]
+                    read = _on_level(whole, level, strips.shape[3])
+                    fields += [strip[field, cell].load(size - cell) for field in read]
+                if isinstance(air := whole.equation, Primitive):
+                    fields = pointwise(code, air.for_outflow, fields[0], fields[1:-1], fields[-1])
                 index = first_edge + line + (SHIFT - halo)
                 point = unpack_point(across[row, index].splat() for row in POINT_ROWS)
                 for row, one in enumerate(
@@ -131,7 +141,15 @@ def outflow(
                 for total, variable in zip(sums, kept, strict=True):
                     total.set(code.multiply_add(share, fluxes[variable], total.get()))
             for number, total in enumerate(sums):
-                out[tile, side, number, cell].store(total.get(), size - cell)
+                out[tile, side, level * len(kept) + number, cell].store(total.get(), size - cell)
 
-    inputs, shape = (metric, scalars, shares, groups), (tiles, SIDES, len(kept), size)
-    return _on_sides(write, inputs, shape, threads, key=stencil, scratch=lines * rows * LANES)
+    inputs, shape = (metric, scalars, shares, groups), (tiles, SIDES, levels * len(kept), size)
+    return _on_sides(write, inputs, shape, threads, key=whole, scratch=lines * rows * LANES)
+
+
+def _on_level(stencil: Stencil, level: Int, fields: int) -> Sequence[Int | int]:
+    """Of a group of so many fields, those that this level's fluxes read."""
+    if not stencil.levels or fields == 1:
+        return range(fields)
+    width = (fields - 1) // stencil.levels
+    return [0, *(1 + level * width + variable for variable in range(width))]

@@ -4,17 +4,20 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
 
 from ttsphere.equations import forced
 from ttsphere.equations.advection import Advection, Sharpened
-from ttsphere.equations.base import Cell, Equation, Side, Value, Values
+from ttsphere.equations.base import Cell, Equation, Side, Value, Values, VolumeEquation
+from ttsphere.equations.layer import Layer
 from ttsphere.equations.named import Moving
+from ttsphere.equations.primitive import Primitive
 from ttsphere.equations.reconstruction import Reconstruction
 from ttsphere.equations.runge_kutta import Stage, Table
+from ttsphere.scheme.layers import Layers
 from ttsphere.scheme.metric import (
     ENTRIES,
     POINT_ROWS,
@@ -65,9 +68,22 @@ class Stencil:
         return cls(equation, reconstruction, grid.order)
 
     @property
-    def method(self) -> Volumes | Points:
+    def levels(self) -> int:
+        """0 for an equation without any."""
+        return self.equation.levels if isinstance(self.equation, Primitive) else 0
+
+    @property
+    def layer(self) -> "Stencil":
+        """What acts on one level."""
+        equation: Any = self.equation
+        return replace(self, equation=equation.layer) if self.levels else self
+
+    @property
+    def method(self) -> Volumes | Points | Layers:
+        if isinstance(layer := self.layer.equation, Layer):
+            return Layers(layer, self.fence)
         if self.order == 2:
-            return Volumes(self.equation, self.reconstruction, self.fence)
+            return Volumes(cast(VolumeEquation, self.equation), self.reconstruction, self.fence)
         assert isinstance(self.equation, Moving)
         return Points(self.equation, self.reconstruction.name == "weno5", self.fence)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import jax.numpy as jnp
 
-from ttsphere.equations.base import Cell, Equation, Value, Values
+from ttsphere.equations.base import Cell, Value, Values, VolumeEquation
 from ttsphere.equations.reconstruction import Reconstruction, curvature_term
 from ttsphere.equations.runge_kutta import SSP_RK3
 from ttsphere.scheme.metric import Axis, Point, edge_geometry
@@ -13,7 +13,7 @@ from ttsphere.scheme.metric import Axis, Point, edge_geometry
 
 @dataclass(frozen=True)
 class Volumes:
-    equation: Equation
+    equation: VolumeEquation
     reconstruction: Reconstruction
     fence: Callable[[Values], Values]
 

@@ -11,6 +11,7 @@ from jax.sharding import Mesh
 
 from ttsphere.config.options import Config
 from ttsphere.config.reading import Reading
+from ttsphere.diagnostics.air import SIGMA_AXIS
 from ttsphere.equations.forced import Tendency
 from ttsphere.errors import InputError
 from ttsphere.models.build import build_model
@@ -130,6 +131,8 @@ class Plan:
         remedy = "lower --n or the rank"
         if "dense" in self.backends:
             remedy = "lower --n, or use `ttsphere run --backend tt --no-fields`"
+        if SIGMA_AXIS in self.model.layout.sizes:
+            remedy = "lower --levels or --n"
         resources.check_memory(self.memory_bytes, self.mesh, remedy)
         for name, layout in {**self.layouts, MEANS_FILE: self.mean_layout}.items():
             if layout and name.endswith(".nc"):

@@ -4,7 +4,7 @@ from typing import Any
 
 from ttsphere.diagnostics.departures import worst
 
-UNITS = {"height": "m", "u": "m/s", "v": "m/s", "temperature": "K"}
+UNITS = {"height": "m", "u": "m/s", "v": "m/s", "temperature": "K", "surface_pressure": "Pa"}
 
 MASS_CHANGE = {
     "relative": "relative to the start",

@@ -9,7 +9,7 @@ from typing import Any
 from ttsphere.diagnostics.resolution import UNRESOLVED
 from ttsphere.errors import RunFailed
 from ttsphere.models.model import Measurement
-from ttsphere.models.tendencies import has_source
+from ttsphere.models.tendencies import has_source, has_tracer_source
 from ttsphere.models.time_means import TimeMean
 from ttsphere.parallel.mesh import gather
 from ttsphere.simulation.plan import Plan
@@ -165,7 +165,7 @@ class Track:
             column.removeprefix("mass_"): (measured.diagnostics[column] - start) / (gross or 1.0)
             for column, (start, gross) in self.tally.start_tracers.items()
         }
-        if changes and has_source(model):
+        if changes and has_tracer_source(model):
             figures["tracer_change"] = changes
             figures["tracer_change_is"] = {
                 column.removeprefix("mass_"): _kind(gross)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from ttsphere.equations.base import Value
 from ttsphere.equations.diffusion import Diffusion
+from ttsphere.equations.primitive import Primitive
 from ttsphere.equations.shallow_water import ShallowWater
 from ttsphere.tt.factors import Factors, tails
 
@@ -26,6 +27,8 @@ NOISE = 200
 NARROWEST_NORM = 4
 # An error in momentum becomes one in height, which in a balanced flow varies this much less.
 FROUDE = 0.25
+# And in the atmosphere, surface pressure varies this much less than temperature.
+WARMTH = 0.1
 # Height and momentum, which waves turn into each other.
 FLOW = 4
 
@@ -58,6 +61,16 @@ def range_share(n: int) -> float:
     return RANGE_SHARE * max(COARSE / n, 1) ** 2
 
 
+def wave_shares(equation: Primitive) -> list[float]:
+    """How much surface pressure varies for a unit of each variable. It is 0 for a tracer."""
+    return [1.0, *[*[FROUDE] * 3, WARMTH, *[0.0] * len(equation.tracers)] * equation.levels]
+
+
+def _over_levels(equation: Primitive, values: Value) -> Value:
+    xp, largest = values.__array_namespace__(), equation.by_level(values).max(axis=1)
+    return xp.concat([values[:1], xp.tile(largest, equation.levels)])
+
+
 def allowance(equation: Any, size: int, rule: Rule, extent: Extent) -> Allowance:
     xp = extent.range.__array_namespace__()
     limits = xp.finfo(extent.range.dtype)
@@ -72,6 +85,14 @@ def allowance(equation: Any, size: int, rule: Rule, extent: Extent) -> Allowance
         spread = xp.where(in_flow, waves, xp.maximum(spread, waves * magnitude))
         magnitude = xp.where(in_flow, xp.maximum(extent.magnitude[:FLOW].max(), 1), magnitude)
         unit = xp.where(in_flow, 1, unit)
+    elif isinstance(equation, Primitive):
+        worth = xp.asarray(wave_shares(equation), dtype=spread.dtype)
+        in_flow, waves = worth > 0, (worth * extent.range).max()
+        requests = [xp.where(in_flow, (one * in_flow).max(), one) for one in requests]
+        # A tracer has one scale on all its levels, even where it is absent.
+        ranges, sizes = (_over_levels(equation, one) for one in extent[:2])
+        magnitude = xp.where(in_flow | (sizes < float(limits.tiny) ** 0.6), 1, sizes)
+        spread, unit = xp.where(in_flow, waves, xp.maximum(ranges, waves * magnitude)), magnitude
     elif isinstance(equation, Diffusion):
         unit = xp.ones_like(unit)
     unit = xp.where(rule.is_default, unit, 1)
@@ -79,6 +100,8 @@ def allowance(equation: Any, size: int, rule: Rule, extent: Extent) -> Allowance
     for request in requests:
         granted = xp.maximum(request, usual / MOST_TIGHTENING)
         own = xp.where(request * HOPELESS > usual, xp.minimum(own, granted), own)
+    if isinstance(equation, Primitive):  # losses are summed in squares, and each level has its own
+        own = own * equation.levels**0.5
     cell = rule.tol * unit * (size / NARROWEST_NORM)
     cell = xp.where(rule.is_default, xp.minimum(cell, own), cell)
     noise = float(limits.eps) * magnitude

@@ -1,6 +1,7 @@
 """The compressed stage on the CPU: each fibre's window is expanded from the cores into cache."""
 
 from collections.abc import Sequence
+from copy import copy
 from typing import NamedTuple
 
 import jax
@@ -48,7 +49,7 @@ def _expand(
             (out + v * LANES).store(total.get())
 
 
-class _Group:
+class Expansion:
     """Fills the window's lines for one train, on one piece of one axis of one tile."""
 
     def __init__(
@@ -64,6 +65,13 @@ class _Group:
         self.coefficients, self.bases, self.strips = arrays
         self.ends = memory.shaped((self.fields, ENDS))
         self.basis = (memory + self.fields * ENDS).shaped((self.room, layout.stride))
+
+    def from_field(self, first: Int) -> "Expansion":
+        """The same for as many fields of the train from this one on."""
+        moved = copy(self)
+        moved.coefficients = self.coefficients + first * self.coefficients.strides[2]
+        moved.strips = self.strips + first * self.strips.strides[2]
+        return moved
 
     def load_basis(self, first: Int, count: Int, size: int) -> None:
         code, piece = self.code, self.layout.piece
@@ -161,7 +169,7 @@ def advance_fibres(
         for number, shape in enumerate(shapes):
             amounts, bases, strips = sources[3 * number : 3 * number + 3]
             own = amounts[tile, axis], bases[tile, axis], strips[tile]
-            trains.append(_Group(code, layout, shape, own, memory + sum(sizes[: number + 1])))
+            trains.append(Expansion(code, layout, shape, own, memory + sum(sizes[: number + 1])))
             trains[-1].load_basis(first, count, size)
 
         with code.loop(0, fibres) as fibre:

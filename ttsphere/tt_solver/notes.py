@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ttsphere.equations.primitive import Primitive
 from ttsphere.equations.shallow_water import ShallowWater
 from ttsphere.scheme.health import place_name
 from ttsphere.scheme.problem import Discretisation
@@ -110,6 +111,8 @@ def too_faint(
     cell = allowance(equation, grid.tile_size, rule, Extent(*extent)).cell
     if isinstance(equation, ShallowWater):
         finest = np.where(np.arange(len(finest)) < FLOW, finest[:FLOW].max(), finest)
+    elif isinstance(equation, Primitive):  # its allowance is for all the levels together
+        finest = finest * equation.levels**0.5
     is_lost = (finest > 0) & (cell > REFUSED * finest)
     peaks = np.array([one.detail * one.is_feature for one in surveys])
     peaks[:, : len(finest)] *= is_lost

@@ -10,12 +10,21 @@ import numpy as np
 from ttsphere.equations.base import Equation
 from ttsphere.equations.diffusion import Diffusion
 from ttsphere.equations.named import evolving_names
+from ttsphere.equations.primitive import PRESSURE, Primitive
 from ttsphere.equations.shallow_water import ShallowWater
 from ttsphere.scheme.tiled import sample_face
 from ttsphere.sphere.grid import Grid
 from ttsphere.tt import TensorTrain
 from ttsphere.tt.factors import Factors, ranks_of, to_train, unpadded
-from ttsphere.tt_solver.allowance import FLOW, Allowance, Extent, Rule, allowance, modes_needed
+from ttsphere.tt_solver.allowance import (
+    FLOW,
+    Allowance,
+    Extent,
+    Rule,
+    allowance,
+    modes_needed,
+    wave_shares,
+)
 from ttsphere.tt_solver.features import lines_through
 
 # Errors of n steps add up to n to this power times their root sum of squares. It would be 0 if
@@ -79,8 +88,10 @@ class TTSnapshot:
         NaN if some of the run went unmeasured.
         """
         # Waves share an error among height and momentum.
-        shared = FLOW if isinstance(self.equation, ShallowWater) else 1
-        once, lasting, recent = np.sqrt(np.mean(self.error[..., :shared] ** 2, axis=(0, 2)))
+        shared = np.arange(FLOW if isinstance(self.equation, ShallowWater) else 1)
+        if isinstance(self.equation, Primitive):
+            shared = np.flatnonzero(wave_shares(self.equation))
+        once, lasting, recent = np.sqrt(np.mean(self.error[..., shared] ** 2, axis=(0, 2)))
         error = math.hypot(once, max(self.step, 1) ** COHERENCE * lasting, recent)
         norms = [np.linalg.norm(self.whole.get(t, c)[0]) for t, c in enumerate(self.groups[0].core)]
         size = float(np.linalg.norm(norms)) / (len(norms) ** 0.5 * self.grid.tile_size)
@@ -121,6 +132,10 @@ class TTSnapshot:
         """The rms over a tile that one rounding may discard, under the names of the output."""
         equation, (rms, cell, _) = self.equation, self.allowed
         own = (np.minimum(rms, cell) if self.rule.is_default else rms) * equation.scales[: len(rms)]
+        if isinstance(equation, Primitive):
+            aloft = equation.by_level(own).max(axis=1)[1:] / PRESSURE
+            names = ["surface_pressure", *evolving_names(equation)]
+            return dict(zip(names, map(float, [own[0], *aloft]), strict=True))
         if not isinstance(equation, ShallowWater):
             return {"temperature" if isinstance(equation, Diffusion) else "tracer": float(own[0])}
         # The wind and the mixing ratios are stored times the depth.

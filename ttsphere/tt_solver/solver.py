@@ -11,6 +11,7 @@ import psutil
 from ttsphere.equations.advection import Advection
 from ttsphere.equations.base import Equation
 from ttsphere.equations.diffusion import Diffusion
+from ttsphere.equations.primitive import Primitive
 from ttsphere.errors import RunFailed
 from ttsphere.parallel.mesh import gather
 from ttsphere.scheme.health import check_start
@@ -77,8 +78,20 @@ Tile = TensorTrain | np.ndarray
 def memory_needed(equation: Equation, grid: Grid, rank: int) -> int:
     """Peak bytes: three sets of fibres, a few of bases, and the strips and tables."""
     size, rank = grid.tile_size, min(rank, grid.tile_size)
+    if isinstance(equation, Primitive):
+        return _memory_with_levels(equation, grid, rank)
     lines = 3 * equation.variables * fibre_count(rank, size) + 10 * rank + 250
     return 8 * 2 * grid.tile_count * lines * (size + 4 * rank)
+
+
+def _memory_with_levels(equation: Primitive, grid: Grid, rank: int) -> int:
+    """Each of very many variables has its fibres, their windows' coefficients, and strips."""
+    size = grid.tile_size
+    if rank >= whole_from(size, has_levels=True):
+        values = 8 * size**2 + 8 * rank**2
+    else:
+        values = 2 * fibre_count(rank, size) * (7 * size + 14 * rank) + 100 * size
+    return 8 * grid.tile_count * equation.variables * values
 
 
 class TTSolver(ShardedSolver[TTState]):
@@ -89,6 +102,7 @@ class TTSolver(ShardedSolver[TTState]):
         self.policy, self.size = policy, discretisation.grid.tile_size
         # The most modes that a tile can have.
         self._space = min(self.size, (discretisation.degree or self.size) + 1)
+        self._whole_from = whole_from(self.size, bool(self.layout.stencil.levels))
         self.peak_rank = 0
         real = np.dtype(discretisation.precision).type
         ballast = self.size * max(min(1e-9, 1e-3 * policy.tol), 4 * float(np.finfo(real).eps))
@@ -344,7 +358,7 @@ class TTSolver(ShardedSolver[TTState]):
 
     def forms_tiles(self, state: TTState) -> bool:
         never = self._space < self.size or isinstance(self.problem.equation, Diffusion)
-        return not never and state.whole is None and state.core.shape[-1] >= whole_from(self.size)
+        return not never and state.whole is None and state.core.shape[-1] >= self._whole_from
 
     def snapshot(self, state: TTState) -> TTSnapshot:
         own, grid = _on_host(state), self.discretisation.grid
@@ -374,7 +388,7 @@ class TTSolver(ShardedSolver[TTState]):
         if self.forms_tiles(state):
             self._note(
                 "the rank has filled the tile: steps form whole tiles while it is "
-                f"{whole_from(self.size)} or more"
+                f"{self._whole_from} or more"
             )
         numbers = map(np.int64, (stop, self._bites_above, last_try))
         limits = self.layout.place(list(self.policy.limits_by_tile(ranks, self._space)))

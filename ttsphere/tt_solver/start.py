@@ -22,6 +22,8 @@ from ttsphere.tt_solver.survey import SURE_SPACING, Survey, survey
 BUDGET_PER_CELL = 40_000
 # A face up to the first size is checked in every cell, and none on more lines than the second.
 WHOLLY_CHECKED, MOST_CHECKED_LINES = 1024, 2048
+# Its first sweep costs the square of its hints, and with levels there are hundreds of fields.
+MOST_HINTS = 48
 # The result is wrong if it misses them by this many times its aim, and by more than rounding.
 SLACK, ROUNDING = 3, 1e-12
 # It is then made again through its worst misses, this many times at most.
@@ -76,6 +78,7 @@ def tile_train(
         return (fields - level[:, None, None]) / unit[:, None, None]
 
     hints = [(row, field, column) for field, two in enumerate(places) for row, column in two]
+    hints = [hints[index] for index in spread(MOST_HINTS, len(hints))]
     cells, shape = spread(checked_lines(grid), size), (size, len(numbers), size)
     enough = max(SLACK, ROUNDING * float(np.max((magnitude - abs(level)) / unit)))
     for _ in range(1 + RETRIES * (size > QUICKLY_DECOMPOSED)):

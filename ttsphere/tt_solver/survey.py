@@ -6,11 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ttsphere.equations.advection import Advection
+from ttsphere.equations.primitive import Primitive
 from ttsphere.equations.shallow_water import ShallowWater
 from ttsphere.scheme.problem import SURVEY_SIZE, Problem
 from ttsphere.scheme.tiled import tile_fields
 from ttsphere.sphere.bands import row_bands
 from ttsphere.sphere.grid import Grid, spread
+from ttsphere.tt_solver.allowance import wave_shares
 
 # A lattice with this many cells between its lines meets any feature four cells across.
 SURE_SPACING = 3
@@ -27,6 +29,8 @@ START_SHARE, BED_SHARE, WIND_SHARE = 2e-3, 1e-4, 0.1
 # A bed acts through the flow over it. Below this Froude number its share falls in proportion, down
 # to the second factor, since a start at rest need not stay so.
 BRISK, CALMEST = 0.05, 0.01
+# Under the atmosphere, a detail of the ground is no hill below this scaled height, which is 0.8 m.
+LOWEST_HILL = 1e-4
 
 
 class Survey(NamedTuple):
@@ -101,11 +105,15 @@ def finest(equation: Any, surveys: Sequence[Survey], ranges: np.ndarray, dt: flo
     if isinstance(equation, ShallowWater) and equation.has_bed:
         briskness = np.clip(ranges[1:4].max() / 2 / BRISK, CALMEST, 1)
         driven = BED_SHARE * briskness * (features[-1] or ranges[-1])
+    elif isinstance(equation, Primitive):
+        driven = BED_SHARE * (features[-1] if features[-1] > LOWEST_HILL else ranges[-1])
     elif isinstance(equation, Advection) and not equation.stream:
         # What an eddy moves in one step, if the tracer's range is spread over the sphere.
         moved = features[count:].max() * dt * equation.speed / equation.planet.radius
         driven = WIND_SHARE * moved * ranges[0] / 2
     if driven:
-        leading = asked[:4] if isinstance(equation, ShallowWater) else asked
-        leading[:] = min(leading.max() or driven, driven)
+        leading = np.arange(4 if isinstance(equation, ShallowWater) else count)
+        if isinstance(equation, Primitive):
+            leading = np.flatnonzero(wave_shares(equation))
+        asked[leading] = min(asked[leading].max() or driven, driven)
     return asked

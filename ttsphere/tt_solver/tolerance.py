@@ -4,6 +4,7 @@ import numpy as np
 
 from ttsphere.equations.advection import Advection
 from ttsphere.equations.point_fluxes import half_jump
+from ttsphere.equations.primitive import Primitive
 from ttsphere.scheme.problem import SURVEY_SIZE, Discretisation, Problem
 from ttsphere.sphere.grid import FACES, Grid, spread
 
@@ -15,6 +16,8 @@ SMALLEST_DEFAULT = {"float64": 1e-12, "float32": 1e-5}
 DAMPING_SHARE = 0.25
 # That damping is measured where this many rows and columns meet.
 MEASURED_LINES = 48
+# Each level of the atmosphere may lose this over N^2, as a smooth layer of shallow water may.
+LEVEL_TOLERANCE = 0.0075
 
 
 def roughness(problem: Problem) -> float:
@@ -54,6 +57,10 @@ def damped(problem: Problem, grid: Grid) -> float:
 def default_tolerance(problem: Problem, discretisation: Discretisation) -> float:
     """At second order the error falls as 1/N^2, and grows with the start's roughness."""
     grid = discretisation.grid
+    if isinstance(problem.equation, Primitive):
+        # Its start says nothing of the fronts to come, whose error falls as 1/N^2.
+        tol = LEVEL_TOLERANCE * problem.equation.levels**0.5 / grid.n**2
+        return max(tol, SMALLEST_DEFAULT[discretisation.precision])
     if isinstance(problem.equation, Advection):
         tol = 0.3 / grid.n**2
     else:

@@ -1,0 +1,192 @@
+"""The atmosphere as a user meets it: options, files, starts from files, pictures and gradients."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import xarray as xr
+
+import ttsphere
+from ttsphere import InputError
+from ttsphere.differentiable import Simulator
+from ttsphere.equations.sigma import GAS_CONSTANT
+from ttsphere.experiments.spectra_and_means import diagnose
+from ttsphere.plots.pictures import plot
+
+SMALL = {"n": 12, "levels": 4, "backend": "dense", "progress": False}
+WAVE = SMALL | {"case": "baroclinic-wave"}
+GRAVITY = ttsphere.Planet().gravity
+
+
+@pytest.fixture(scope="module")
+def wave(tmp_path_factory):
+    outputs = {"pressure_levels": "500,1100", "latlon": 10, "zarr": True, "mean_every": 12}
+    return ttsphere.run(**WAVE, **outputs, days=1, out=tmp_path_factory.mktemp("wave"))
+
+
+def test_the_files_have_a_sigma_coordinate_and_agree(wave):
+    fields = wave.dataset()
+    assert fields.temperature.dims == ("time", "lev", "nf", "Ydim", "Xdim")
+    assert fields.lev.standard_name == "atmosphere_sigma_coordinate"
+    np.testing.assert_allclose(fields.lev, [0.125, 0.375, 0.625, 0.875])
+    jet = (
+        35
+        * np.cos((fields.lev - 0.252) * np.pi / 2) ** 1.5
+        * np.sin(np.radians(2 * fields.lats)) ** 2
+    )
+    assert abs(fields.u[0] - jet).where(fields.lats < 0).max() < 1e-6
+    xr.testing.assert_equal(xr.open_zarr(wave.directory / "fields.zarr").u.load(), fields.u)
+    on_map = xr.open_dataset(wave.directory / "latlon.nc").u[0].sel(lat=-45)
+    np.testing.assert_allclose(on_map.mean("lon"), jet.max(["nf", "Ydim", "Xdim"]), rtol=5e-3)
+    means = xr.open_dataset(wave.directory / "means.nc")
+    assert means.sizes["time"] == 2 and abs(means.temperature - fields.temperature[0]).max() < 1.5
+
+
+def test_mass_energy_and_angular_momentum_hold(wave):
+    table = wave.diagnostics()
+    assert float(table.mass[0]) == pytest.approx(4 * np.pi * 6.37122e6**2 * 1e5 / GRAVITY, 1e-6)
+    for name, drift in [("mass", 1e-14), ("energy", 1e-6), ("angular_momentum", 1e-4)]:
+        assert float(table[name][-1]) == pytest.approx(float(table[name][0]), rel=drift)
+
+
+def test_pressure_levels_lie_at_their_height_and_end_at_the_ground(tmp_path):
+    options = SMALL | {"case": "atmosphere-at-rest", "pressure_levels": [950, 500]}
+    fields = ttsphere.run(**options, steps=0, out=tmp_path).dataset().isel(time=0)
+    expected = GAS_CONSTANT * 288 / GRAVITY * np.log(1000 / fields.plev)
+    assert abs(fields.height_plev - expected).max() < 1e-8
+    underground = fields.surface_pressure < 100 * fields.plev
+    assert underground.any() and (fields.temperature_plev.isnull() == underground).all()
+
+
+def test_a_resumed_run_has_the_same_bits(wave, tmp_path):
+    ttsphere.run(**WAVE, mean_every=12, days=0.5, out=tmp_path)
+    resumed = ttsphere.resume(tmp_path, days=1, progress=False).dataset()
+    xr.testing.assert_equal(resumed.u[-1], wave.dataset().u[-1])
+
+
+def test_compare_holds_tt_to_dense_and_says_that_it_forms_tiles(tmp_path, no_picture):
+    summary = ttsphere.compare(
+        **WAVE | {"backend": None}, steps=6, cores=True, out=tmp_path
+    ).summary
+    assert summary["difference"] < 1e-5 and summary["tt"]["mass_drift"] < 1e-13
+    assert summary["differences"]["temperature"]["l2"] < 1e-3 and len(summary["tt"]["ranks"]) == 6
+    assert any("form whole tiles" in note for note in summary["tt"]["notes"])
+    row = xr.open_dataset(tmp_path / "tt" / "fields.nc").isel(time=-1, nf=1, Ydim=9)
+    there = ttsphere.load_cores(tmp_path / "tt").evaluate(row.lons.values, row.lats.values)
+    np.testing.assert_allclose(there["u"], row.u, atol=1e-9)
+
+
+def warming(fields, place, seconds):
+    return {"temperature": 1e-5 * fields["sigma"], "tracer_constant": 1e-6}
+
+
+@pytest.mark.parametrize("backend", ["dense", "tt"])
+def test_a_tendency_acts_on_every_level(tmp_path, backend):
+    options = SMALL | {"case": "baroclinic-jet", "backend": backend, "tracers": "constant"}
+    start = ttsphere.cases.build("held-suarez", levels=4)
+    calm = type(start)(ttsphere.cases.build("baroclinic-jet", levels=4).equation, start.initial)
+    options |= {"case": None, "problem": calm, "tendency": warming}
+    result = ttsphere.run(**options, steps=2, dt=1000, out=tmp_path)
+    change = result.dataset().temperature.diff("time").mean(["time", "nf", "Ydim", "Xdim"])
+    np.testing.assert_allclose(change, 0.02 * change.lev, rtol=0.03)
+    assert result.summary["tracer_change"]["constant"] == pytest.approx(2e-3, 1e-3)
+    assert result.summary["mass_drift"] < 1e-13
+
+
+def test_a_gradient_matches_a_difference():
+    with jax.enable_x64(True):
+        simulator = Simulator(case="baroclinic-wave", n=12, levels=3, backend="dense", steps=2)
+        start = simulator.start["temperature"]
+        nudge = np.zeros(start.shape)
+        nudge[1] = np.cos(np.radians(simulator.lons)) * np.cos(np.radians(simulator.lats))
+
+        def pressure(size):
+            fields = simulator({"temperature": start + size * nudge}).fields
+            return jnp.mean(fields["surface_pressure"][-1, 0])
+
+        both = jax.jit(jax.value_and_grad(pressure))
+        (high, _), (low, _), (_, slope) = (both(size) for size in (1e-3, -1e-3, 0.0))
+        difference = float(high - low) / 2e-3
+        assert abs(difference) > 1 and float(slope) == pytest.approx(difference, rel=1e-5)
+
+
+def test_diagnose_and_plot_give_sections(wave):
+    diagnose(wave.directory)
+    means = xr.open_dataset(wave.directory / "zonal_means.nc")
+    assert means.u.dims == ("time", "lev", "lat") and 33 < means.u[0].max() < 35
+    table, spectra = wave.diagnostics(), xr.open_dataset(wave.directory / "spectra.nc")
+    per_mass = float(table.kinetic_energy[0] / table.mass[0])
+    assert float(spectra.kinetic_energy[0].sum()) == pytest.approx(per_mass, rel=2e-3)
+    drawn = plot(wave.directory, variable="u", level=250, view="world")
+    assert {"u_world.png", "u_section.png"} <= {path.name for path in drawn}
+    with pytest.raises(InputError, match="surface_pressure has no levels"):
+        plot(wave.directory, level=250)
+
+
+def test_compress_finds_that_a_few_profiles_hold_the_levels(tmp_path):
+    ttsphere.run(**WAVE | {"levels": 12}, steps=0, out=tmp_path)
+    (series,) = ttsphere.compress(tmp_path, var="u", tol=1e-3).fields[0].series
+    (joint,) = series.joint
+    assert joint.vertical_modes == 2  # the jet's, and the bump's
+    assert joint.ratio_with_vertical_core > joint.ratio
+
+
+@pytest.fixture
+def columns(analysis):
+    data = analysis(step=10.0, levels=(100, 200, 500, 850, 1000), times=1, wave=0.0)
+    data["t"] = data.t + 20 * np.log(data.level / 500)
+    data["t"].attrs["units"] = "K"
+    pressure = 990 + 20 * np.cos(np.radians(data.lat)) ** 2 + 0 * data.lon
+    return data.assign(sp=pressure.assign_attrs(units="hPa"))
+
+
+def test_a_start_from_pressure_levels(columns, tmp_path):
+    start = ttsphere.run(**SMALL, init=columns, steps=0, out=tmp_path).dataset().isel(time=0)
+    cosine = np.cos(np.radians(start.lats))
+    assert abs(start.surface_pressure - 99000 - 2000 * cosine**2).max() < 0.5
+    lapse = 20 * np.log(start.lev * start.surface_pressure / 5e4)
+    assert abs(start.temperature - 250 - 30 * cosine**2 - lapse).max() < 0.01
+    assert abs(start.u - 20 * cosine).max() < 0.01 and abs(start.v).max() < 0.01
+
+
+def test_a_branch_starts_where_the_run_ended(wave, tmp_path):
+    branch = ttsphere.run(**SMALL, init=wave.directory, time=-1, steps=0, out=tmp_path).dataset()
+    for name in ("surface_pressure", "ground_height", "u", "v", "temperature"):
+        np.testing.assert_allclose(branch[name][0], wave.dataset()[name][-1], atol=1e-6)
+    with pytest.raises(InputError, match="add --levels"):
+        ttsphere.run(init=wave.directory, out=tmp_path / "flat")
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda data: data.drop_vars("t"), "has no temperature"),
+        (lambda data: data.drop_vars("sp"), "has no surface pressure"),
+        (lambda data: data.assign(sp=data.sp.where(data.lat != 30, 600)), "shows mountains"),
+        (lambda data: data.assign(t=data.t.where(data.lat != 30)), "fill the gaps"),
+        (lambda data: data.assign(t=data.t.copy(data=data.t - 273)), "no air temperature"),
+    ],
+)
+def test_an_analysis_that_will_not_do_is_refused(columns, tmp_path, change, message):
+    with xr.set_options(keep_attrs=True), pytest.raises(InputError, match=message):
+        ttsphere.run(**SMALL, init=change(columns), out=tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"order": 2}, "fifth order only"),
+        ({"reconstruction": "weno5"}, "no weno5"),
+        ({"viscosity": 1e5}, "takes no --viscosity"),
+        ({"drag_days": 5}, "takes no --drag-days"),
+        ({"limiter": "positive"}, "takes no --limiter"),
+        ({"members": 2}, "drop --members"),
+        ({"backend": "auto"}, "not modelled"),
+        ({"tendency": warming, "fields": {"a": lambda lon, lat: lon}}, "have no levels"),
+        ({"levels": 1}, "--levels is 1"),
+        ({"n": 1024, "levels": 1000}, "memory.*lower --levels"),
+    ],
+)
+def test_what_does_not_combine_is_refused(tmp_path, options, message):
+    with pytest.raises(InputError, match=message):
+        ttsphere.run(**WAVE | options, out=tmp_path)

@@ -1,0 +1,241 @@
+"""A start of the atmosphere from an analysis on pressure levels, or from an earlier run."""
+
+from collections.abc import Mapping
+from os import PathLike
+from typing import NamedTuple
+
+import numpy as np
+
+from ttsphere.cases import adjustment
+from ttsphere.cases.atmosphere import atmosphere
+from ttsphere.cases.file_fields import WINDS, Pick, Wish, pick_relief, read_height, read_wind
+from ttsphere.cases.from_file import Loaded, split_variable
+from ttsphere.equations.base import Planet, Value
+from ttsphere.equations.primitive import Primitive
+from ttsphere.equations.sigma import GAS_CONSTANT, sigmas
+from ttsphere.errors import InputError
+from ttsphere.readers import Slice, Source, Variable, open_source, quantities
+from ttsphere.readers.units import factor
+from ttsphere.readers.variable import MissingValues
+from ttsphere.sphere.grid import Grid
+from ttsphere.sphere.regrid import CubeGrid, Function
+
+SPLINE = 5
+# The data are held on the run's own cube, but on none finer than this or than they are.
+FINEST = 192
+# Ground is rough if a Gaussian one cell wide would change it by this many metres somewhere.
+ROUGH = 150.0
+# Below the lowest level, temperature rises by 6.5 K/km, which is as this power of the pressure.
+LAPSE = GAS_CONSTANT * 0.0065 / quantities.STANDARD_GRAVITY
+# A surface pressure that is nowhere under this share of its largest may be that of flat ground.
+FLAT = 0.85
+# The surface pressure, taken down to sea level, may vary by this share before a warning.
+CONSISTENT = 0.2
+
+
+class Profile(NamedTuple):
+    """A field on the file's levels, from the top down."""
+
+    levels: np.ndarray  # in Pa, or sigma
+    is_sigma: bool
+    fields: list[list[Function]]  # by level, then by component
+
+    def log_pressures(self, surface: np.ndarray) -> np.ndarray:
+        levels = self.levels.reshape(-1, *[1] * surface.ndim)
+        return np.log(levels * (surface if self.is_sigma else np.ones_like(surface)))
+
+    def at(self, points: np.ndarray, surface: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+        """At the logs of pressure `wanted`, linearly, and constant beyond the outermost levels."""
+        values = np.array([[one(points) for one in level] for level in self.fields]).swapaxes(0, 1)
+        logs = self.log_pressures(surface)
+        place = np.interp(wanted - logs[0], np.log(self.levels / self.levels[0]), range(len(logs)))
+        upper = np.minimum(place.astype(int), len(logs) - 2)
+        first, second = (np.take_along_axis(values, upper[None] + k, axis=1) for k in (0, 1))
+        return first + (place - upper) * (second - first)
+
+
+def load(
+    path: str | PathLike[str],
+    *,
+    grid: Grid,
+    planet: Planet,
+    levels: int,
+    time: int | str | None = None,
+    orography: str | PathLike[str] | None = None,
+    smooth: float | None = None,
+    select: Mapping[str, int] | None = None,
+) -> Loaded:
+    """The arguments are those of `from_file.load`."""
+    width = 1000 * (smooth or 0) / planet.radius
+    with open_source(path) as source:
+        file = _File(source, Wish(time=time, select=select), grid, width)
+        wind, temperature = file.winds(), file.temperatures()
+        log_pressure, ground = file.surface(orography)
+    equation, notes = Primitive(levels, planet), file.notes
+
+    def air(points: np.ndarray) -> tuple[Value, Value, Value]:
+        surface = np.exp(log_pressure(points))
+        wanted = np.log(sigmas(levels).reshape(-1, *[1] * surface.ndim) * surface)
+        beneath = np.maximum(wanted - temperature.log_pressures(surface)[-1], 0)
+        warmth = temperature.at(points, surface, wanted)[0] * np.exp(LAPSE * beneath)
+        vector = wind.at(points, surface, wanted)
+        up = points[:, None]
+        return surface, vector - up * np.sum(up * vector, axis=0), warmth
+
+    points = file.cube.points
+    sea_level = np.exp(log_pressure(points)) / equation.ground_field(ground(points))
+    if np.ptp(sea_level) > CONSISTENT * sea_level.mean():
+        notes.append(
+            "warning: the surface pressure does not suit the ground's height, so expect strong "
+            "gravity waves; give the analysis's own ground"
+        )
+    top = max(one.levels[0] / (1 if one.is_sigma else 1e5) for one in (wind, temperature))
+    if above := int(np.sum(sigmas(levels) < 0.999 * top)):
+        notes.append(
+            f"warning: the top {above} of {levels} levels lie above the file's, and repeat its top"
+        )
+    notes.append(
+        f"the fields are interpolated to {levels} sigma levels, linearly in the log of pressure; "
+        "they are not balanced, so expect gravity waves"
+    )
+    problem = atmosphere(equation, air, ground)
+    return Loaded(problem, list(dict.fromkeys(notes)), file.first.date, "", None)
+
+
+class _File:
+    """Reads one time of an analysis onto a cube."""
+
+    def __init__(self, source: Source, wish: Wish, grid: Grid, width: float) -> None:
+        self.source, self.wish, self.grid, self.width = source, wish, grid, width
+        self.notes = list(source.notes)
+        found = {name: self._find(name) for name in (*WINDS, "temperature", "surface pressure")}
+        if lacking := [name for name, variable in found.items() if variable is None]:
+            raise InputError(
+                f"{source.name} has no {' and no '.join(lacking)} that will do, among "
+                f"{', '.join(source.variables)}; the atmosphere needs u, v and temperature on two "
+                "or more pressure levels, and the surface pressure (not that at sea level)"
+            )
+        self.variables = {name: variable for name, variable in found.items() if variable}
+        self.first = Pick.of(self.variables[WINDS[0]], wish)
+        others = {axis.name for axis in self.first.variable.axes if axis.kind == "other"}
+        if unknown := sorted(set(wish.select or ()) - others):
+            raise InputError(f"--select has no axis {unknown[0]}; drop it")
+        own = self.first.variable.layout.resolution
+        self.cube = CubeGrid.equiangular(min(grid.n, FINEST, max(own, 16)))
+        if width:
+            self.notes.append("every field is smoothed by the Gaussian of --smooth")
+        if tracers := [name for name in source.variables if name.startswith("tracer_")]:
+            self.notes.append(f"warning: {', '.join(tracers)} are left behind; see --tracers")
+
+    def _find(self, quantity: str) -> Variable | None:
+        found = quantities.candidates(self.source, quantity)
+        if quantity == "surface pressure":
+            return next((one for one in found if _level_count(one) <= 1), None)
+        # An earlier run's own levels hold more than its pressure levels do.
+        usable = [one for one in found if _level_count(one) > 1]
+        usable.sort(key=lambda one: (not _is_sigma(one), -_level_count(one)))
+        return next((one for one in usable if _is_sigma(one) or _units(one) == "hPa"), None)
+
+    def _pick(self, variable: Variable, level: float | None = None) -> Pick:
+        pick = Pick.of(variable, self.wish._replace(level=level))
+        self.notes += [note for note in pick.notes if "no level was chosen" not in note]
+        for axis in pick.position:
+            labels = {one.label(axis.name) for one in (pick, self.first)} - {None}
+            if axis.kind != "level" and len(labels) > 1:
+                raise InputError(
+                    f"the fields of {self.source.name} differ in {axis.name} ({pick}; "
+                    f"{self.first}); choose one that they share"
+                )
+        return pick
+
+    def _on_cube(self, data: Slice, width: float) -> Function:
+        function = data.grid.interpolate(data.values, SPLINE)
+        if width:
+            data = adjustment.smoothed(function, data.grid.resolution, width)
+            function = data.grid.interpolate(data.values, SPLINE)
+        return self.cube.interpolate(function(self.cube.points), SPLINE)
+
+    def _profile(self, *names: str) -> Profile:
+        variables = [self.variables[name] for name in names]
+        axis, is_sigma = variables[0].axis("level"), _is_sigma(variables[0])
+        assert axis
+        levels, fields = np.unique(axis.values), []
+        for level in levels:
+            picks = [self._pick(variable, float(level)) for variable in variables]
+            try:
+                data = read_wind(picks[0], picks[1], self.notes) if picks[1:] else _kelvin(picks[0])
+            except MissingValues as error:
+                cause = str(error).rpartition("; ")[0]
+                raise InputError(f"{cause}; fill the gaps first, also below the ground") from None
+            parts = data.values.reshape(-1, *data.grid.points.shape[1:])
+            fields.append([self._on_cube(Slice(data.grid, one), self.width) for one in parts])
+        used = " and ".join(variable.name for variable in variables)
+        self.notes.append(f"{used}: {len(levels)} levels, from {levels[0]:g} to {levels[-1]:g}")
+        return Profile(levels * (1 if is_sigma else 100), is_sigma, fields)
+
+    def winds(self) -> Profile:
+        return self._profile(*WINDS)
+
+    def temperatures(self) -> Profile:
+        return self._profile("temperature")
+
+    def surface(self, orography: str | PathLike[str] | None) -> tuple[Function, Function]:
+        """The log of the surface pressure, and the ground. Smoothed alike, they stay in balance."""
+        pick = self._pick(self.variables["surface pressure"])
+        if not (scale := factor(pick.variable.units or "Pa", "Pa")):
+            raise InputError(f"{pick} is in '{pick.variable.units}'; set its units to Pa or hPa")
+        pressure = pick.read(scale)
+        if pressure.values.min() <= 0 or not 5e4 < pressure.mean < 2e5:
+            raise InputError(f"{pick} averages {pressure.mean:.4g} Pa; check it and its units")
+        ground, width = self._ground(orography, pressure), self.width
+        if not (width or _is_sigma(self.first.variable)):
+            sharp, soft = (self._on_cube(ground, one) for one in (0, self.grid.spacing))
+            if abs(sharp(self.cube.points) - soft(self.cube.points)).max() > ROUGH:
+                width = self.grid.spacing
+                self.notes.append("the ground and its pressure are smoothed over one cell")
+        logs = Slice(pressure.grid, np.log(pressure.values))
+        return self._on_cube(logs, width), self._on_cube(ground, width)
+
+    def _ground(self, orography: str | PathLike[str] | None, pressure: Slice) -> Slice:
+        if orography:
+            file, name = split_variable(str(orography))
+            with open_source(file) as other:
+                relief = read_height(pick := pick_relief(other, name), self.notes)
+            self.notes.append(f"ground: {pick} of {other.name}, raised to sea level where lower")
+            return Slice(relief.grid, np.maximum(relief.values, 0))
+        for variable in quantities.candidates(self.source, "relief"):
+            if _level_count(variable) <= 1 and _units(variable) != "hPa":
+                self.notes.append(f"ground: {variable.name}")
+                return read_height(self._pick(variable), self.notes)
+        if pressure.values.min() < FLAT * pressure.values.max():
+            raise InputError(
+                f"the surface pressure of {self.source.name} shows mountains, but it has no height "
+                "of the ground; add one named orog, or give --orography FILE[:VAR]"
+            )
+        self.notes.append("the file has no height of the ground, so that is flat, at sea level")
+        return Slice(pressure.grid, np.zeros_like(pressure.values))
+
+
+def _level_count(variable: Variable) -> int:
+    return axis.size if (axis := variable.axis("level")) else 0
+
+
+def _units(variable: Variable) -> str:
+    return axis.units if (axis := variable.axis("level")) else ""
+
+
+def _is_sigma(variable: Variable) -> bool:
+    names = (one.attrs.get("standard_name") for one in variable.parts[0].coords.values())
+    return "atmosphere_sigma_coordinate" in names
+
+
+def _kelvin(pick: Pick) -> Slice:
+    data, units = pick.read(), pick.variable.units.lower().replace("_", "").replace(" ", "")
+    if units in ("c", "°c", "degc", "degreec", "degreesc", "celsius", "degreecelsius"):
+        data = Slice(data.grid, data.values + 273.15)
+    if not 100 < data.values.min() <= data.values.max() < 400:
+        raise InputError(
+            f"{pick} runs from {data.values.min():.4g} to {data.values.max():.4g} K, which is no "
+            "air temperature; set its units to K or degC"
+        )
+    return data

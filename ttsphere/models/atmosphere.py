@@ -1,0 +1,51 @@
+"""What a run of the primitive equations takes of the options, and what it must refuse."""
+
+from dataclasses import replace
+
+import jax
+
+from ttsphere.config.options import FORCING_OPTIONS, flag
+from ttsphere.config.reading import DEFAULTS, Reading
+from ttsphere.equations.forced import Tendency, with_tendency
+from ttsphere.errors import InputError
+from ttsphere.models import tendencies
+from ttsphere.models.start import Start
+
+ONE_LEVEL = "it acts on a single level; give a tendency from Python instead"
+ALONG_SIGMA = "along sigma levels it would carry air and heat up the mountains"
+# Options that do not combine with levels, and why.
+REFUSED = {
+    **dict.fromkeys(FORCING_OPTIONS, ONE_LEVEL),
+    "winds": "the atmosphere makes its own",
+    "viscosity": ALONG_SIGMA,
+    "hyperdiffusion": ALONG_SIGMA,
+    "limiter": "its scheme has no slopes to limit, and its tracers are not kept positive",
+    "flux": "its scheme has a damping of its own",
+    "variables": "those fields are derived for shallow water only",
+}
+
+
+def check_options(options: Reading) -> None:
+    for name, reason in REFUSED.items():
+        if getattr(options.asked, name) != getattr(DEFAULTS, name):
+            raise InputError(f"the atmosphere takes no {flag(name)}: {reason}")
+    if options.peek("order") != 5:
+        raise InputError("the atmosphere is solved at fifth order only; drop --order")
+    if options.asked.reconstruction == "weno5":
+        raise InputError("the atmosphere's scheme has no weno5; drop --reconstruction")
+
+
+def driven(start: Start, tendency: Tendency) -> Start:
+    """The start, with a user's tendency on every level."""
+    function, fields = tendencies.unpacked(tendency)
+    if fields:
+        raise InputError(
+            "`fields` have no levels, so the atmosphere's tendency reads none; compute them in it, "
+            "from the place and sigma"
+        )
+    assert function is not None
+    notes = tendencies.checked(start.problem.equation, function, ())
+    with jax.enable_x64(True):
+        equation = with_tendency(start.problem.equation, function)
+    problem = replace(start.problem, equation=equation, exact=None)
+    return start._replace(problem=problem, notes=(*start.notes, *notes))
