@@ -204,7 +204,9 @@ def costs():
 
 if __name__ == "__main__":
     RUNS.mkdir(parents=True, exist_ok=True)
-    commands = {one.__name__: one for one in (jet, wave, turbulence, dinosaur, climate, jets, costs)}
+    commands = {
+        one.__name__: one for one in (jet, wave, turbulence, dinosaur, climate, jets, costs)
+    }
     if len(sys.argv) < 2 or sys.argv[1] not in commands:
         sys.exit(__doc__)
     commands[sys.argv[1]](*sys.argv[2:])

@@ -11,6 +11,8 @@ from ttsphere import cases
 from ttsphere.cases.atmosphere import atmosphere
 from ttsphere.cases.lake import rough_ground
 from ttsphere.diagnostics.interpolation import interpolate
+from ttsphere.equations.layer import split_terms
+from ttsphere.equations.point_fluxes import carried, centred
 from ttsphere.equations.sigma import sigmas
 from ttsphere.errors import RunFailed
 from ttsphere.sphere.grid import from_lon_lat
@@ -21,6 +23,15 @@ REFERENCE = Path(__file__).parents[2] / "validation" / "reference" / "baroclinic
 def rms(solver, field):
     areas = np.broadcast_to(solver.discretisation.grid.areas(), field.shape)
     return np.sqrt(np.average(field**2, weights=areas))
+
+
+def test_advection_conserves_squares_however_rough_the_flow():
+    flow, field = np.random.default_rng(0).normal(size=(2, 40))
+    flows, fields = ([np.roll(one, 2 - k) for k in range(6)] for one in (flow, field))
+    terms = split_terms(flows)
+    np.testing.assert_allclose(sum(terms), centred(flows), atol=1e-15)
+    air, held = (np.roll(flux, 1) - flux for flux in (sum(terms), carried(terms, fields)))
+    assert np.sum(2 * field * held - field**2 * air) == pytest.approx(0, abs=1e-13)
 
 
 def test_isothermal_air_stays_at_rest_over_any_ground(air, scaled_after):
@@ -46,7 +57,7 @@ def test_the_jet_stays_steady_and_keeps_its_mass(air, solvers):
 
 
 def test_the_wave_follows_the_spectral_solution(air, solvers):
-    solver = air("baroclinic-wave", 24, levels=20, days=1)
+    solver = air("baroclinic-wave", 32, levels=20, days=1)
     faces = 1e5 * solvers.fields(solver, solvers.after(solver, 3))[0]
     with xr.open_dataset(REFERENCE) as reference:
         truth = reference.surface_pressure.sel(day=3, lat=slice(35, 60), lon=slice(30, 110)).load()
