@@ -11,7 +11,9 @@ from ttsphere import InputError
 from ttsphere.differentiable import Simulator
 from ttsphere.equations.sigma import GAS_CONSTANT
 from ttsphere.experiments.spectra_and_means import diagnose
+from ttsphere.plots.frames import CubeLayout
 from ttsphere.plots.pictures import plot
+from ttsphere.sphere.grid import Grid
 
 SMALL = {"n": 12, "levels": 4, "backend": "dense", "progress": False}
 WAVE = SMALL | {"case": "baroclinic-wave"}
@@ -56,6 +58,13 @@ def test_pressure_levels_lie_at_their_height_and_end_at_the_ground(tmp_path):
     assert abs(fields.height_plev - expected).max() < 1e-8
     underground = fields.surface_pressure < 100 * fields.plev
     assert underground.any() and (fields.temperature_plev.isnull() == underground).all()
+
+
+def test_a_map_shows_a_gap_on_its_own_face_only():
+    grid, values = Grid(8), np.ones((6, 8, 8))
+    values[1] = np.nan
+    shown = CubeLayout(grid, np.arange(8)).interpolator(grid.all_points())(values)
+    np.testing.assert_allclose(shown, values)
 
 
 def test_a_resumed_run_has_the_same_bits(wave, tmp_path):

@@ -99,7 +99,7 @@ def load(
         "they are not balanced, so expect gravity waves"
     )
     problem = atmosphere(equation, air, ground)
-    return Loaded(problem, list(dict.fromkeys(notes)), file.first.date, "", None)
+    return Loaded(problem, list(dict.fromkeys(notes)), file.first.date, "", None, file.first)
 
 
 class _File:

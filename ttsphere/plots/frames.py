@@ -208,4 +208,7 @@ def _from_dataset(source: Path, data: Any) -> Frames:
 def _linear(values: np.ndarray, where: np.ndarray) -> np.ndarray:
     from scipy.ndimage import map_coordinates
 
+    if (gaps := np.isnan(values)).any():  # with no weight, one would still spoil the next face
+        known = _linear(np.where(gaps, 0.0, values), where)
+        return np.where(_linear(gaps.astype(float), where) > 0, np.nan, known)
     return map_coordinates(values, where, order=1, mode="nearest")

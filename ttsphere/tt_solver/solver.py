@@ -179,7 +179,8 @@ class TTSolver(ShardedSolver[TTState]):
             return []
         subject, allowed = "the bed, wind or heating", np.array([self._fixed_allowed])
         is_wind = self.policy.is_default and isinstance(equation, Advection)
-        aim = allowed * (WIND_MARGIN if is_wind else 1)
+        # An error in the atmosphere's ground is a lasting one in its surface pressure.
+        aim = allowed * (WIND_MARGIN if is_wind or isinstance(equation, Primitive) else 1)
         trains, _ = self._fitted(subject, slice(equation.variables, None), aim, 10 * allowed, limit)
         ranks = np.minimum([max(train.ranks) for train in trains], self.size)
         if ranks.max() >= self.size:
