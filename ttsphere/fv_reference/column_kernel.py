@@ -6,7 +6,7 @@ import jax
 
 from ttsphere.native.builder import LANES, Array, Code, Int
 from ttsphere.native.kernel import launch
-from ttsphere.scheme.column_loops import ColumnLoops, ColumnScratch, Rows, numbers_for
+from ttsphere.scheme.column_loops import ROWS_AHEAD, ColumnLoops, ColumnScratch, Rows, numbers_for
 from ttsphere.scheme.line_loops import Piece, piece_length, side_pairs
 from ttsphere.scheme.stencil import Stencil
 
@@ -56,6 +56,7 @@ def advance_bands(
             origin = source(first, 0)
             with code.loop(0, count, LANES) as cell:
                 line[cell].store(origin[cell].load(count - cell))
+                cells[tile, field, row + ROWS_AHEAD, first + cell].prefetch()
             with code.when(code.ir.and_(row >= 0, row < size)):
                 for depth in range(halo):
                     for cell in (code.integer(-1 - depth), count + depth):

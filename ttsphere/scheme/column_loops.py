@@ -21,6 +21,9 @@ from ttsphere.scheme.line_loops import MARGIN, LineLoops, Piece, Scratch
 from ttsphere.scheme.metric import ENTRIES, unpack
 from ttsphere.scheme.stencil import Stencil, counts
 
+# The levels make more streams of memory than a processor follows by itself.
+ROWS_AHEAD = 3
+
 
 @dataclass(frozen=True)
 class ColumnScratch:
@@ -157,7 +160,8 @@ class ColumnLoops:
             with code.when(row >= -1):
                 window = [loops.window[(row + 1 + shift) % lines] for shift in range(2 * halo)]
                 low, high = loops.edges[(row + 2) % 2], loops.edges[(row + 1) % 2]
-                loops.flux_between(window, top + row + 1, high)
+                upcoming = [self.changes[level, row + 1, k] for k in range(1 + equation.per_level)]
+                loops.flux_between(window, top + row + 1, high, upcoming)
                 with code.when(row >= 0):
                     own_line, out = loops.window[(row + halo) % lines], self.changes[level, row]
                     loops.finish(own_line, top + row, low, high, self.zeros, out)
@@ -179,6 +183,12 @@ class ColumnLoops:
             constants, first = self._level(level), 1 + level * width
             around = code.maximum(level - 1, 0), level, code.minimum(level + 1, last)
             with code.loop(0, count) as row, self._cells() as cell:
+                for k in range(width):
+                    rows.current[first + width + k, row + ROWS_AHEAD, cell].prefetch()
+                    rows.start[first + k, row + ROWS_AHEAD, cell].prefetch()
+                    rows.out[first + k, row + ROWS_AHEAD, cell].prefetch(write=True)
+                for k in range(1 + width):
+                    self.changes[level, row + ROWS_AHEAD, k, cell].prefetch()
                 gain = _named(Gain, self.gains[row], cell)
                 new, overhead = pointwise(
                     code,

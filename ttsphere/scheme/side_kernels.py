@@ -45,9 +45,14 @@ def edge_strips(fields: jax.Array, lines: int, threads: int) -> jax.Array:
                 row = source[first + inwards * line]
                 with code.loop(0, size, LANES) as cell:
                     strips[line, cell].store(row[cell].load(size - cell), size - cell)
+                    (row[cell] + size * size).prefetch()  # the next field's
+                    (strips[line, cell] + size).prefetch(write=True)
             with code.when(side >= 2), code.loop(0, size) as cell:
                 for depth in range(lines):
                     strips[depth, cell].set(source[cell, first + inwards * depth].get())
+                for depth in (0, lines - 1):
+                    (source[cell, first + inwards * depth] + size * size).prefetch()
+                (strips[cell % lines, cell // lines * lines] + size).prefetch(write=True)
 
     return _on_sides(write, fields, (tiles, SIDES, lines, count, size), threads, key=None)
 
@@ -77,6 +82,8 @@ def ghost_lines(
             with code.loop(0, size, LANES) as cell:
                 shares = [weights[tile, side, line, k, cell].load(size - cell) for k in range(taps)]
                 with code.loop(0, fields) as field:
+                    strips[line + 1, field, cell].prefetch()
+                    out[tile, side, line + 1, field, cell].prefetch(write=True)
                     here, change = copies[field, cell].load(), VECTOR(None)
                     for share, offset in zip(shares, offsets(band), strict=True):
                         apart = code.ir.fsub(copies[field, cell + offset].load(), here)
@@ -122,6 +129,9 @@ def outflow(
                     strip = code.choose(depth < 0, outside[-1 - depth], inside[depth])
                     read = _on_level(whole, level, strips.shape[3])
                     fields += [strip[field, cell].load(size - cell) for field in read]
+                    if whole.levels:
+                        for field in _on_level(whole, level + 1, strips.shape[3])[1:]:
+                            strip[field, cell].prefetch()
                 if isinstance(air := whole.equation, Primitive):
                     fields = pointwise(code, air.for_outflow, fields[0], fields[1:-1], fields[-1])
                 index = first_edge + line + (SHIFT - halo)
