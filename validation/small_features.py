@@ -28,6 +28,7 @@ from ttsphere.tt_solver import reshaping
 from ttsphere.tt_solver.features import lines_through
 from ttsphere.tt_solver.notes import UNASSURED
 from ttsphere.tt_solver.policy import RankPolicy
+from ttsphere.tt_solver.preparation import Preparation
 from ttsphere.tt_solver.solver import TTSolver
 from ttsphere.tt_solver.tolerance import default_tolerance
 
@@ -55,26 +56,32 @@ class SharingDense(Sharing, DenseSolver):
 
 
 class SharingTT(Sharing, TTSolver):
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.prepared = Padded(*arguments, self._note)
+
+
+class Padded(Preparation):
     """For shapes to agree, a bed or wind is padded with empty modes, and has PINS pins or none."""
 
     @cached_property
-    def _fixed(self):
+    def fixed(self):
         def padded(factors):
             rank = factors.core.shape[-1]
-            rank = 16 if rank <= 16 and not self._pins.size else 16 * max(-(-rank // 16), 3)
+            rank = 16 if rank <= 16 and not self.pins.size else 16 * max(-(-rank // 16), 3)
             return reshaping.at_rank(factors, min(rank, self.size), np.ones(factors.core.shape[1]))
 
         return [padded(one) for one in self._own_fixed]
 
     @cached_property
     def _own_fixed(self):
-        return TTSolver._fixed.func(self)
+        return Preparation.fixed.func(self)
 
     @cached_property
-    def _pins(self):
+    def pins(self):
         pins = np.empty((self.discretisation.grid.tile_count, 2, 0), np.int32)
         if self._own_fixed:
-            pins = lines_through(self._own_fixed[0], self._fixed_allowed)[..., :PINS]
+            pins = lines_through(self._own_fixed[0], self.fixed_allowed)[..., :PINS]
         missing = PINS - pins.shape[-1] if pins.size else 0
         return np.pad(pins, [(0, 0), (0, 0), (0, missing)], constant_values=-1)
 

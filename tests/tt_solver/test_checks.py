@@ -162,7 +162,7 @@ def test_an_explicit_tolerance_is_on_the_fixed_scales_and_the_default_on_the_var
 
 def test_a_tracer_is_allowed_the_same_share_in_any_unit():
     problem = cases.from_functions(height=5000.0, tracers={"dye": 1.0})
-    rule = started(16, problem)[1].rule
+    rule = started(16, problem)[1].prepared.rule
     shares = []
     for unit in (1e-12, 1.0, 1e12):
         sizes = np.array([0.1, 0.1, 0.1, 0.1, unit])
@@ -174,7 +174,12 @@ def test_a_tracer_is_allowed_the_same_share_in_any_unit():
 def test_float32_and_a_huge_grid_say_what_they_cannot_see(solvers):
     for n, precision, words in [(64, "float32", "in float32"), (16384, "float64", "one cell in 9")]:
         solver = solvers.tt("williamson2", n, precision=precision)
-        arguments = solver.problem.equation, solver.discretisation, solver.rule, np.ones((4, 4))
+        arguments = (
+            solver.problem.equation,
+            solver.discretisation,
+            solver.prepared.rule,
+            np.ones((4, 4)),
+        )
         (note,) = notes.blind_spots(*arguments)
         assert words in note and notes.UNASSURED in note
 

@@ -72,7 +72,7 @@ def compressible(
         extent = extent_between(whole.min(axis=(0, 2, 3)), whole.max(axis=(0, 2, 3)))
     else:
         extent = np.stack(source.extent)
-    allowed, found = solver.norms_allowed(extent)[:, None], {}
+    allowed, found = solver.prepared.norms_allowed(extent)[:, None], {}
     for tile, fields in enumerate(tiles_of(source)):
         if isinstance(fields, np.ndarray) and (
             train := sketch(fields / allowed[:, None], most, SKETCH_SHARE)

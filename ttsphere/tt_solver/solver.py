@@ -8,7 +8,6 @@ import jax
 import numpy as np
 import psutil
 
-from ttsphere.equations.advection import Advection
 from ttsphere.equations.base import Equation
 from ttsphere.equations.diffusion import Diffusion
 from ttsphere.equations.primitive import Primitive
@@ -32,19 +31,14 @@ from ttsphere.tt_solver import (
     reshaping,
     slots,
     start,
-    survey,
 )
 from ttsphere.tt_solver import step as stepping
 from ttsphere.tt_solver.allowance import (
-    Allowance,
     Extent,
-    Rule,
-    allowance,
     modes_needed,
-    range_share,
 )
 from ttsphere.tt_solver.features import lines_through
-from ttsphere.tt_solver.inputs import CompressedSeries, lines_of
+from ttsphere.tt_solver.inputs import lines_of
 from ttsphere.tt_solver.lines import Fixed, with_halo
 from ttsphere.tt_solver.long_steps import unresolved
 from ttsphere.tt_solver.mending import HostForcing, Mending
@@ -57,19 +51,9 @@ from ttsphere.tt_solver.policy import (
     spare_modes,
     whole_from,
 )
+from ttsphere.tt_solver.preparation import FIXED_RANK_LIMIT, WIND_MARGIN, Preparation
 from ttsphere.tt_solver.snapshot import TTSnapshot, areas_on_core, tile_sums
 from ttsphere.tt_solver.step import NEVER, UNCHOSEN, TTState, TTTables
-
-# The start is approximated this much better than the tolerance, to fill the spare modes.
-START_MARGIN = 0.03
-# An error whose Frobenius norm is this many of a cell's allowances takes about one from any cell.
-SPREAD_OUT = 10
-# Fixed fields that need a higher rank than this are smoothed by it, and the run says so.
-FIXED_RANK_LIMIT = 256
-# A wind is held more finely under a nearly uniform tracer, by at most this factor.
-FINEST_WIND = 1e-4
-# An error in a wind acts through its divergence, which is large where the error is narrow.
-WIND_MARGIN = 0.03
 
 # A train, or the fields of a dense tile.
 Tile = TensorTrain | np.ndarray
@@ -100,149 +84,40 @@ class TTSolver(ShardedSolver[TTState]):
     ) -> None:
         super().__init__(problem, discretisation)
         self.policy, self.size = policy, discretisation.grid.tile_size
-        # The most modes that a tile can have.
-        self._space = min(self.size, (discretisation.degree or self.size) + 1)
+        self.prepared = Preparation(problem, discretisation, policy, self._note)
+        self._space = self.prepared.space
         self._whole_from = whole_from(self.size, bool(self.layout.stencil.levels))
         self.peak_rank = 0
-        real = np.dtype(discretisation.precision).type
-        ballast = self.size * max(min(1e-9, 1e-3 * policy.tol), 4 * float(np.finfo(real).eps))
-        share = range_share(discretisation.grid.n)
-        self.rule = Rule(real(policy.tol), np.bool_(policy.is_default), real(share), real(ballast))
-
-    def allowed(self, extent: np.ndarray) -> Allowance:
-        """From a stacked `Extent`."""
-        parts = Extent(*extent.astype(self.discretisation.precision))
-        found = allowance(self.problem.equation, self.size, self.rule, parts)
-        return Allowance(*(one.astype(np.float64) for one in found))
-
-    def norms_allowed(self, extent: np.ndarray) -> np.ndarray:
-        """What a tile of each variable may lose, in the Frobenius norm, wherever the loss lies."""
-        rms, cell, _ = self.allowed(extent)
-        return np.minimum(rms * self.size, SPREAD_OUT * cell if self.policy.is_default else np.inf)
-
-    @cached_property
-    def _surveys(self) -> list[survey.Survey]:
-        grid = self.discretisation.grid
-        return [survey.survey(self.problem, grid, tile) for tile in range(grid.tile_count)]
-
-    @cached_property
-    def _surveyed(self) -> np.ndarray:
-        """The `Extent` of every field of the start, stacked."""
-        lows, highs, *_ = zip(*self._surveys, strict=True)
-        extent = reshaping.extent_between(np.min(lows, axis=0), np.max(highs, axis=0))
-        asked = survey.finest(
-            self.problem.equation, self._surveys, extent[0], self.discretisation.dt
-        )
-        extent[3, : len(asked)] = asked
-        return extent
-
-    def _fitted(
-        self, subject: str, wanted: slice, aim: np.ndarray, limit: np.ndarray, max_rank: int
-    ) -> tuple[list[TensorTrain], np.ndarray]:
-        """Each tile's train, and its rms errors. `aim` and `limit` are Frobenius norms."""
-        grid, rms = self.discretisation.grid, aim / self.size
-        if self.policy.rank and self.policy.rank >= self.size:
-            rms = 0 * rms  # such a run is the dense one, to rounding
-        tiles = [
-            start.tile_train(self.problem, grid, tile, wanted, rms, max_rank, seen)
-            for tile, seen in enumerate(self._surveys)
-        ]
-        missed = np.array([tile.missed for tile in tiles])
-        excess = np.max(missed * self.size / limit, axis=1)
-        if excess.max() > 1:
-            worst = int(excess.argmax())
-            self._note(notes.poor_fit(subject, grid, worst, tiles[worst].worst, max_rank))
-        return [tile.train for tile in tiles], missed
-
-    @cached_property
-    def _areas(self) -> np.ndarray:
-        return start.area_factors(self.discretisation.grid)
-
-    @cached_property
-    def _fixed_allowed(self) -> float:
-        """What a tile of the fixed fields may lose, in the Frobenius norm."""
-        allowed, count = 0.3 * self.policy.tol * self.size, self.problem.equation.variables
-        if not self.policy.is_default:
-            return allowed
-        (variation, magnitude), own = self._surveyed[:2, 0], self._surveyed[0, count:].max()
-        own = survey.small_features(self._surveys)[count:].max() or own
-        allowed = min(allowed, SPREAD_OUT * float(self.rule.share) * own) or allowed
-        if isinstance(self.problem.equation, Advection) and magnitude:
-            # An error in the wind acts on the whole tracer, and is judged against its variation.
-            allowed *= np.clip(variation / magnitude, FINEST_WIND, 1)
-        return float(allowed)
-
-    @cached_property
-    def _fixed(self) -> list[Factors]:
-        equation, limit = self.problem.equation, min(FIXED_RANK_LIMIT, self.size)
-        if len(equation.scales) == equation.variables:
-            return []
-        subject, allowed = "the bed, wind or heating", np.array([self._fixed_allowed])
-        is_wind = self.policy.is_default and isinstance(equation, Advection)
-        # An error in the atmosphere's ground is a lasting one in its surface pressure.
-        aim = allowed * (WIND_MARGIN if is_wind or isinstance(equation, Primitive) else 1)
-        trains, _ = self._fitted(subject, slice(equation.variables, None), aim, 10 * allowed, limit)
-        ranks = np.minimum([max(train.ranks) for train in trains], self.size)
-        if ranks.max() >= self.size:
-            self._note(f"{subject} is not compressible: its rank fills the tile")
-        return [start.stacked(trains, ranks)]
-
-    @cached_property
-    def _pins(self) -> np.ndarray:
-        """Lines through the features of the bed or wind, which the state may not hold yet."""
-        if (
-            not self._fixed
-            or self._space < self.size
-            or isinstance(self.problem.equation, Diffusion)
-        ):
-            return np.empty((self.discretisation.grid.tile_count, 2, 0), np.int32)
-        return lines_through(self._fixed[0], self._fixed_allowed)
 
     @cached_property
     def tables(self) -> Any:
         layout, equation = self.layout, self.problem.equation
         with jax.enable_x64(True):
             if isinstance(equation, Diffusion):
-                parts = equation.rate, self.policy, self._areas, self._fixed[0]
+                parts = equation.rate, self.policy, self.prepared.areas, self.prepared.fixed[0]
                 return layout.place(diffusion.tables(layout, *parts))
             flow = flow_tables(layout, self.discretisation.dt)
-            pins = self._pins if self._pins.size else None
-            tables = layout.place(TTTables(flow, self._areas, (), self.rule.ballast, pins))
+            pins = self.prepared.pins if self.prepared.pins.size else None
+            tables = layout.place(
+                TTTables(flow, self.prepared.areas, (), self.prepared.rule.ballast, pins)
+            )
             add_halo, weights = partial(with_halo, layout), tables.flow.ghost_weights
             fixed = [
                 self._call("fixed", add_halo, (one, weights), Fixed(one, *one))
-                for one in layout.place(self._fixed)
+                for one in layout.place(self.prepared.fixed)
             ]
         return tables._replace(fixed=tuple(fixed))
-
-    def _given_aim(self, peak: float, spread: float) -> float:
-        """As a bed's, against the field's own size."""
-        rms = 0.3 * self.policy.tol * peak
-        own = SPREAD_OUT * float(self.rule.share) * spread / self.size
-        return min(rms, own or rms) if self.policy.is_default else rms
-
-    def _wind_aim(self, peak: float, spread: float) -> float:
-        margin = WIND_MARGIN if self.policy.is_default else 1
-        return min(self._given_aim(peak, spread), peak * self._fixed_allowed / self.size) * margin
-
-    @cached_property
-    def _series(self) -> list[CompressedSeries]:
-        inputs, grid = self.problem.inputs, self.discretisation.grid
-        assert inputs
-        aims = [self._given_aim] * len(inputs.given) + [self._wind_aim]
-        pairs = zip(inputs.series, aims, strict=False)
-        return [CompressedSeries(series, grid, aim, self._note) for series, aim in pairs]
 
     @single_threaded
     def _tables_for(self, interval: Interval) -> TTTables:
         assert self.problem.inputs
         tables, layout, count = self.tables, self.layout, len(self.problem.inputs.given)
         if count:
-            given = lines_of(self._series[:count], interval[:count])[0]
+            given = lines_of(self.prepared.series[:count], interval[:count])[0]
             tables = tables._replace(given=layout.place(given))
         if not self.problem.inputs.wind:
             return tables
-        (bases, core), slices = lines_of(self._series[count:], interval[count:])
+        (bases, core), slices = lines_of(self.prepared.series[count:], interval[count:])
         wind = layout.place(Factors(bases, core / self.problem.equation.speed))
         add_halo, weights = partial(with_halo, layout.linear), tables.flow.ghost_weights
         fixed = self._call(("wind", core.shape), add_halo, (wind, weights), Fixed(wind, *wind))
@@ -257,17 +132,7 @@ class TTSolver(ShardedSolver[TTState]):
     def start(self) -> TTState:
         check_start(self.problem, self.discretisation.grid)
         _ = self.tables, *self.stretches(0, 1)  # set-up, which is no part of the first step's time
-        variables, top = slice(self.problem.equation.variables), self._capacities[-1]
-        extent = self._surveyed[:, variables]
-        limit = self.norms_allowed(extent)
-        aim = START_MARGIN * limit
-        if self.policy.rank:  # the tolerance only advises such a run
-            aim = np.minimum(aim, self.rule.ballast / self.allowed(extent).weight)
-        trains, missed = self._fitted("the compressed start", variables, aim, limit, top)
-        equation, setup = self.problem.equation, self.discretisation
-        faint = notes.too_faint(equation, setup.grid, self.rule, extent, self._surveys)
-        for note in filter(None, [*notes.blind_spots(equation, setup, self.rule, extent), faint]):
-            self._note(note)
+        trains, missed = self.prepared.first_trains()
         return self.from_trains(trains, 0, missed)
 
     @property
@@ -286,10 +151,10 @@ class TTSolver(ShardedSolver[TTState]):
         rank = min(max(max(train.ranks) for train in trains), self.size)
         factors = start.stacked(trains, rank)
         extent = reshaping.extent_of(factors, whole.values())
-        extent[3] = self._surveyed[3, : extent.shape[1]]
-        allowed = self.allowed(extent)
+        extent[3] = self.prepared.surveyed[3, : extent.shape[1]]
+        allowed = self.prepared.allowed(extent)
         factors = reshaping.at_rank(factors, rank, allowed.weight)
-        needed = modes_needed(factors, self.rule, allowed)
+        needed = modes_needed(factors, self.prepared.rule, allowed)
         self._report_need(int(needed.max()))
         state = self._fresh(factors, step, extent, missed)
         factors = self.at_rank(state, self.policy.ranks_for(needed, self._space))
@@ -307,16 +172,16 @@ class TTSolver(ShardedSolver[TTState]):
         """Of a state on the host."""
         if isinstance(self.problem.equation, Diffusion):  # its rounding has one rank for all tiles
             ranks = np.full_like(ranks, ranks.max())
-        negligible = 1e-3 * float(self.rule.ballast) * (ranks.max() < self.size)
-        weights = self.allowed(state.extent[0]).weight
+        negligible = 1e-3 * float(self.prepared.rule.ballast) * (ranks.max() < self.size)
+        weights = self.prepared.allowed(state.extent[0]).weight
         return reshaping.at_rank(state.factors, ranks, weights, negligible)
 
     def _unchosen(self, bases: np.ndarray) -> np.ndarray:
         """Picks that ask for as many lines as each tile's rank and pins need."""
         count = partial(line_count, size=self.size, oversampling=self.policy.oversampling)
-        pins = np.sum(self._pins >= 0, axis=-1).max(axis=-1)
+        pins = np.sum(self.prepared.pins >= 0, axis=-1).max(axis=-1)
         own = [count(int(r), pins=int(p)) for r, p in zip(ranks_of(bases), pins, strict=True)]
-        lines = np.arange(count(bases.shape[2], pins=self._pins.shape[-1]))
+        lines = np.arange(count(bases.shape[2], pins=self.prepared.pins.shape[-1]))
         picks = np.where(lines < np.array(own)[:, None], UNCHOSEN, self.size)
         return np.repeat(picks[:, None], 2, axis=1).astype(np.int32)
 
@@ -325,10 +190,10 @@ class TTSolver(ShardedSolver[TTState]):
         (bases, core), kept = factors, list(self.problem.equation.conserved)
         mass, error = state.mass, state.error.copy()
         if keep_mass:  # the modes that went had a little
-            weights = areas_on_core(factors, self._areas)[:, None]
+            weights = areas_on_core(factors, self.prepared.areas)[:, None]
             core[:, kept] = fibres.with_sum(core[:, kept], weights, mass)
         else:
-            mass = tile_sums(factors, self._areas)[kept].T
+            mass = tile_sums(factors, self.prepared.areas)[kept].T
         error[:, 0] = np.hypot(error[:, 0], reshaping.rms_lost(state.factors, factors))
         picks = self._unchosen(bases)
         return state._replace(bases=bases, core=core, picks=picks, mass=mass, error=error)
@@ -364,9 +229,11 @@ class TTSolver(ShardedSolver[TTState]):
     def snapshot(self, state: TTState) -> TTSnapshot:
         own, grid = _on_host(state), self.discretisation.grid
         extent = Extent(*own.extent[0].astype(self.discretisation.precision))
-        parts = self._areas, self.rule, extent, own.error, int(own.step)
+        parts = self.prepared.areas, self.prepared.rule, extent, own.error, int(own.step)
         whole = slots.by_tile(own.whole, own.slots)
-        return TTSnapshot(self.problem.equation, grid, [own.factors, *self._fixed], *parts, whole)
+        return TTSnapshot(
+            self.problem.equation, grid, [own.factors, *self.prepared.fixed], *parts, whole
+        )
 
     @property
     def _bites_above(self) -> int:
@@ -393,7 +260,11 @@ class TTSolver(ShardedSolver[TTState]):
             )
         numbers = map(np.int64, (stop, self._bites_above, last_try))
         limits = self.layout.place(list(self.policy.limits_by_tile(ranks, self._space)))
-        arguments = self.fed or self.tables, state, checked.Orders(self.rule, *numbers, *limits)
+        arguments = (
+            self.fed or self.tables,
+            state,
+            checked.Orders(self.prepared.rule, *numbers, *limits),
+        )
         # One array stands for all the evidence, which is split by tile.
         results = checked.Outcome(state, np.empty(1), 0, 0, 0, 0)  # type: ignore[arg-type]
         name: Any = (rank, *(one.core.shape for one in self.fed.read)) if self.fed else rank
@@ -431,8 +302,8 @@ class TTSolver(ShardedSolver[TTState]):
         """The state from which to take an undone step again."""
         state = mending.state._replace(extent=evidence.extent)
         if evidence.forcing is not None:
-            cell = self.allowed(state.extent[0]).cell
-            read = _on_host(self.fed.read) if self.fed else self._fixed
+            cell = self.prepared.allowed(state.extent[0]).cell
+            read = _on_host(self.fed.read) if self.fed else self.prepared.fixed
             mending.learn_forcing(evidence, self._forcing, [state.factors, *read], cell)
         ranks, room = mending.learn(evidence, ranks)
         rank = int(ranks.max())
