@@ -3,7 +3,7 @@
 python validation/atmosphere_report.py
 """
 
-from atmosphere_runs import HERE, STORED
+from atmosphere_runs import HERE, REFERENCE, STORED
 from speed_common import load, markdown, publish
 
 PAGE = HERE.parent / "docs" / "atmosphere.md"
@@ -17,19 +17,22 @@ def by_prefix(results, prefix):
 
 
 def wave_table(results):
-    rows = [["Solver", "Steps a day", "Rms from T85, Pa", "Lowest, hPa", "Stepping, s"]]
+    finer = results["finer"]
+    header = "Solver", "Steps a day", "From T85, Pa", f"From T{finer['truncation']}, Pa"
+    rows = [[*header, "Lowest, hPa", "Stepping, s"]]
 
-    def add(label, steps, last):
-        figures = f"{last['error']:.1f}", f"{last['lowest']:.1f}", f"{last['seconds']:.0f}"
-        rows.append([label, steps, *figures])
+    def add(label, name, steps, last):
+        errors = f"{last['error']:.1f}", f"{finer['errors'][name]:.1f}"
+        rows.append([label, steps, *errors, f"{last['lowest']:.1f}", f"{last['seconds']:.0f}"])
 
-    for name, run in by_prefix(results, "wave").items():
+    for name, run in (by_prefix(results, "hurried") | by_prefix(results, "wave")).items():
         _, n, backend = name.split("-")
         if last := run["days"].get("9"):
-            add(f"C{n}, {backend.replace('tt', 'TT')}", f"{86400 / run['dt']:.0f}", last)
+            add(f"C{n}, {backend.replace('tt', 'TT')}", name, f"{86400 / run['dt']:.0f}", last)
     for name, last in by_prefix(results, "dinosaur").items():
         _, truncation, steps = name.split("-")
-        add(f"`dinosaur`, T{truncation}", steps, last)
+        add(f"`dinosaur`, T{truncation}", f"dinosaur-{truncation}", steps, last)
+    rows.append(["`dinosaur`, T85", "144", "", f"{finer['errors'][REFERENCE.stem]:.1f}", "", ""])
     return markdown(rows)
 
 
@@ -80,7 +83,7 @@ def compression_table(results):
         days, dense = results[name]["days"], results[name.replace("-tt", "-dense")]["days"]
         label = f"Wave, C{name.split('-')[1]}" if "wave" in name else "Held-Suarez, C32"
         shown = {*"013579", [*days][-1]} if "wave" in name else {"0", "1", "5", "10", [*days][-1]}
-        for day in (day for day in days if day in shown and day in dense):
+        for day in (day for day in days if day in dense and (day in shown or len(days) < 5)):
             row, stepped = days[day], float(day) > 0
             rows.append(
                 [

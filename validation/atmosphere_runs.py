@@ -2,7 +2,9 @@
 
     python validation/atmosphere_runs.py jet
     python validation/atmosphere_runs.py wave N dense|tt [DAYS]     dense first: TT is held to it
+    python validation/atmosphere_runs.py hurried N STEPS_A_DAY       dense, with a longer step
     python validation/atmosphere_runs.py dinosaur TRUNCATION STEPS_A_DAY
+    python validation/atmosphere_runs.py finer TRUNCATION            those runs against that one
     python validation/atmosphere_runs.py climate                     or `jets`, while that runs
     python validation/atmosphere_runs.py turbulence DAYS
     python validation/atmosphere_runs.py costs
@@ -129,8 +131,28 @@ def _followed(name, run, days, twin):
 
 def wave(n, backend, days="9"):
     run, length = Run(case="baroclinic-wave", n=n, backend=backend, days=9), float(days)
-    days = np.arange(length + 1) if length >= 1 else [0, length]  # a whole number of steps
+    days = np.arange(length + 1) if length >= 1 else [0, length / 2, length]  # whole steps
     _followed(f"wave-{n}-{backend}", run, days, backend == "tt" and f"wave-{n}-dense")
+
+
+def hurried(n, steps):
+    run = Run(case="baroclinic-wave", n=n, backend="dense", days=9, dt=86400 / int(steps))
+    _followed(f"hurried-{n}-dense", run, [9], None)
+
+
+def finer(truncation):
+    """Day 9 of the reference and of every saved run, against `dinosaur` at this truncation."""
+
+    def last(path):
+        if path.suffix == ".npy":
+            return np.load(path)
+        with xr.open_dataset(path) as data:
+            return data.surface_pressure.values[-1].astype(float)
+
+    truth = last(RUNS / f"dinosaur-{truncation}.nc")
+    paths = [REFERENCE, *RUNS.glob("dinosaur-*.nc"), *RUNS.glob("*-9.npy")]
+    errors = {path.stem.removesuffix("-9"): rms(last(path) - truth) for path in sorted(paths)}
+    store(STORED, "finer", {"truncation": truncation, "errors": errors})
 
 
 def turbulence(days):
@@ -204,9 +226,8 @@ def costs():
 
 if __name__ == "__main__":
     RUNS.mkdir(parents=True, exist_ok=True)
-    commands = {
-        one.__name__: one for one in (jet, wave, turbulence, dinosaur, climate, jets, costs)
-    }
+    known = jet, wave, hurried, turbulence, dinosaur, finer, climate, jets, costs
+    commands = {one.__name__: one for one in known}
     if len(sys.argv) < 2 or sys.argv[1] not in commands:
         sys.exit(__doc__)
     commands[sys.argv[1]](*sys.argv[2:])
