@@ -171,7 +171,7 @@ def test_a_branch_starts_where_the_run_ended(wave, tmp_path):
     [
         (lambda data: data.drop_vars("t"), "has no temperature"),
         (lambda data: data.drop_vars("sp"), "has no surface pressure"),
-        (lambda data: data.assign(sp=data.sp.where(data.lat != 30, 600)), "shows mountains"),
+        (lambda data: data.assign(sp=data.sp.where(data.lat != 30, 600), z=0), "shows mountains"),
         (lambda data: data.assign(t=data.t.where(data.lat != 30)), "fill the gaps"),
         (lambda data: data.assign(t=data.t.copy(data=data.t - 273)), "no air temperature"),
     ],

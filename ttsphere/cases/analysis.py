@@ -1,18 +1,22 @@
 """A start of the atmosphere from an analysis on pressure levels, or from an earlier run."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
 from os import PathLike
 from typing import NamedTuple
 
 import numpy as np
 
-from ttsphere.cases import adjustment
+from ttsphere.cases import adjustment, earlier_run
 from ttsphere.cases.atmosphere import atmosphere
 from ttsphere.cases.file_fields import WINDS, Pick, Wish, pick_relief, read_height, read_wind
 from ttsphere.cases.from_file import Loaded, split_variable
+from ttsphere.cases.underground import LAPSE, filled, ground_from
 from ttsphere.equations.base import Planet, Value
 from ttsphere.equations.primitive import Primitive
-from ttsphere.equations.sigma import GAS_CONSTANT, sigmas
+from ttsphere.equations.sigma import sigmas
 from ttsphere.errors import InputError
 from ttsphere.readers import Slice, Source, Variable, open_source, quantities
 from ttsphere.readers.units import factor
@@ -25,8 +29,10 @@ SPLINE = 5
 FINEST = 192
 # Ground is rough if a Gaussian one cell wide would change it by this many metres somewhere.
 ROUGH = 150.0
-# Below the lowest level, temperature rises by 6.5 K/km, which is as this power of the pressure.
-LAPSE = GAS_CONSTANT * 0.0065 / quantities.STANDARD_GRAVITY
+# What may give the surface pressure, the surest first.
+SURFACE = ("surface pressure", "log of surface pressure", "pressure")
+# A file whose levels all lie above this sigma lacks the lower atmosphere.
+LOW = 0.8
 # A surface pressure that is nowhere under this share of its largest may be that of flat ground.
 FLAT = 0.85
 # The surface pressure, taken down to sea level, may vary by this share before a warning.
@@ -71,7 +77,8 @@ def load(
         file = _File(source, Wish(time=time, select=select), grid, width)
         wind, temperature = file.winds(), file.temperatures()
         log_pressure, ground = file.surface(orography)
-    equation, notes = Primitive(levels, planet), file.notes
+    equation = Primitive(levels, planet)
+    notes = file.notes + earlier_run.changes(file.before, planet)
 
     def air(points: np.ndarray) -> tuple[Value, Value, Value]:
         surface = np.exp(log_pressure(points))
@@ -94,6 +101,12 @@ def load(
         notes.append(
             f"warning: the top {above} of {levels} levels lie above the file's, and repeat its top"
         )
+    bottom = min(one.levels[-1] / (1 if one.is_sigma else 1e5) for one in (wind, temperature))
+    if bottom < LOW and (below := int(np.sum(sigmas(levels) > 1.001 * bottom))):
+        notes.append(
+            f"warning: the lowest {below} of {levels} levels lie below the file's, and are "
+            "extrapolated"
+        )
     notes.append(
         f"the fields are interpolated to {levels} sigma levels, linearly in the log of pressure; "
         "they are not balanced, so expect gravity waves"
@@ -107,7 +120,7 @@ class _File:
 
     def __init__(self, source: Source, wish: Wish, grid: Grid, width: float) -> None:
         self.source, self.wish, self.grid, self.width = source, wish, grid, width
-        self.notes = list(source.notes)
+        self.notes, self.before = list(source.notes), earlier_run.options_of(source)
         found = {name: self._find(name) for name in (*WINDS, "temperature", "surface pressure")}
         if lacking := [name for name, variable in found.items() if variable is None]:
             raise InputError(
@@ -124,17 +137,25 @@ class _File:
         self.cube = CubeGrid.equiangular(min(grid.n, FINEST, max(own, 16)))
         if width:
             self.notes.append("every field is smoothed by the Gaussian of --smooth")
+        if _is_sigma(self.first.variable) and not self.before:
+            self.notes.append("warning: the file's sigma is taken to have its top at 0 Pa")
         if tracers := [name for name in source.variables if name.startswith("tracer_")]:
             self.notes.append(f"warning: {', '.join(tracers)} are left behind; see --tracers")
 
     def _find(self, quantity: str) -> Variable | None:
-        found = quantities.candidates(self.source, quantity)
         if quantity == "surface pressure":
+            found = (v for one in SURFACE for v in quantities.candidates(self.source, one))
             return next((one for one in found if _level_count(one) <= 1), None)
         # An earlier run's own levels hold more than its pressure levels do.
-        usable = [one for one in found if _level_count(one) > 1]
+        usable = [v for v in quantities.candidates(self.source, quantity) if _level_count(v) > 1]
         usable.sort(key=lambda one: (not _is_sigma(one), -_level_count(one)))
-        return next((one for one in usable if _is_sigma(one) or _units(one) == "hPa"), None)
+        best = next((one for one in usable if _is_sigma(one) or _is_isobaric(one)), None)
+        if not best and quantity != "height" and (hybrid := list(filter(_is_hybrid, usable))):
+            raise InputError(
+                f"{hybrid[0].name} is on a model's hybrid levels; interpolate {self.source.name} "
+                "to pressure levels first"
+            )
+        return best
 
     def _pick(self, variable: Variable, level: float | None = None) -> Pick:
         pick = Pick.of(variable, self.wish._replace(level=level))
@@ -148,6 +169,20 @@ class _File:
                 )
         return pick
 
+    def _slices(
+        self, variables: list[Variable], read: Callable[..., Slice]
+    ) -> Iterator[tuple[float, Slice]]:
+        """From the top down, with each level's pressure or sigma. Only the former may have gaps."""
+        is_sigma = _is_sigma(variables[0])
+        for level in _levels(variables[0]).tolist():
+            picks = [replace(self._pick(one, level), keeps_gaps=not is_sigma) for one in variables]
+            try:
+                data = read(*picks)
+            except MissingValues as error:
+                cause = str(error).rpartition("; ")[0]
+                raise InputError(f"{cause}; fill the gaps first") from None
+            yield level * (1 if is_sigma else 100), data
+
     def _on_cube(self, data: Slice, width: float) -> Function:
         function = data.grid.interpolate(data.values, SPLINE)
         if width:
@@ -155,40 +190,47 @@ class _File:
             function = data.grid.interpolate(data.values, SPLINE)
         return self.cube.interpolate(function(self.cube.points), SPLINE)
 
-    def _profile(self, *names: str) -> Profile:
+    def _profile(self, names: Sequence[str], read: Callable[..., Slice], power: float) -> Profile:
         variables = [self.variables[name] for name in names]
-        axis, is_sigma = variables[0].axis("level"), _is_sigma(variables[0])
-        assert axis
-        levels, fields = np.unique(axis.values), []
-        for level in levels:
-            picks = [self._pick(variable, float(level)) for variable in variables]
-            try:
-                data = read_wind(picks[0], picks[1], self.notes) if picks[1:] else _kelvin(picks[0])
-            except MissingValues as error:
-                cause = str(error).rpartition("; ")[0]
-                raise InputError(f"{cause}; fill the gaps first, also below the ground") from None
+        levels, is_sigma, fields = _levels(variables[0]), _is_sigma(variables[0]), []
+        used, slices = " and ".join(one.name for one in variables), self._slices(variables, read)
+        for data in filled(used, slices, self._pressure_at, power, self.notes):
             parts = data.values.reshape(-1, *data.grid.points.shape[1:])
             fields.append([self._on_cube(Slice(data.grid, one), self.width) for one in parts])
-        used = " and ".join(variable.name for variable in variables)
         self.notes.append(f"{used}: {len(levels)} levels, from {levels[0]:g} to {levels[-1]:g}")
         return Profile(levels * (1 if is_sigma else 100), is_sigma, fields)
 
     def winds(self) -> Profile:
-        return self._profile(*WINDS)
+        return self._profile(WINDS, partial(read_wind, notes=self.notes), 0.0)
 
     def temperatures(self) -> Profile:
-        return self._profile("temperature")
+        return self._profile(["temperature"], _kelvin, LAPSE)
+
+    @cached_property
+    def _pressure(self) -> Slice:
+        """At the ground, in Pa."""
+        pick = self._pick(self.variables["surface pressure"])
+        if quantities.is_named_as(pick.variable.name, "log of surface pressure"):
+            logs = pick.read()
+            pressure = Slice(logs.grid, np.exp(np.minimum(logs.values, 100)))
+        elif scale := factor(pick.variable.units or "Pa", "Pa"):
+            pressure = pick.read(scale)
+        else:
+            raise InputError(f"{pick} is in '{pick.variable.units}'; set its units to Pa or hPa")
+        if pressure.values.min() <= 0 or not 5e4 < pressure.mean < 2e5:
+            raise InputError(f"{pick} averages {pressure.mean:.4g} Pa; check it and its units")
+        self.notes.append(f"surface pressure: from {pick.variable.name}")
+        return pressure
+
+    def _pressure_at(self, points: np.ndarray) -> np.ndarray:
+        return self._pressure.grid.interpolate(self._pressure.values, 1)(points)
 
     def surface(self, orography: str | PathLike[str] | None) -> tuple[Function, Function]:
         """The log of the surface pressure, and the ground. Smoothed alike, they stay in balance."""
-        pick = self._pick(self.variables["surface pressure"])
-        if not (scale := factor(pick.variable.units or "Pa", "Pa")):
-            raise InputError(f"{pick} is in '{pick.variable.units}'; set its units to Pa or hPa")
-        pressure = pick.read(scale)
-        if pressure.values.min() <= 0 or not 5e4 < pressure.mean < 2e5:
-            raise InputError(f"{pick} averages {pressure.mean:.4g} Pa; check it and its units")
+        pressure = self._pressure
         ground, width = self._ground(orography, pressure), self.width
-        if not (width or _is_sigma(self.first.variable)):
+        # An earlier run's ground suits its own grid, and any finer one.
+        if not width and self.before.get("n", np.inf) > self.grid.n:
             sharp, soft = (self._on_cube(ground, one) for one in (0, self.grid.spacing))
             if abs(sharp(self.cube.points) - soft(self.cube.points)).max() > ROUGH:
                 width = self.grid.spacing
@@ -206,8 +248,16 @@ class _File:
         for variable in quantities.candidates(self.source, "relief"):
             if _level_count(variable) <= 1 and _units(variable) != "hPa":
                 self.notes.append(f"ground: {variable.name}")
-                return read_height(self._pick(variable), self.notes)
+                # A file of fixed fields has a date of its own, which means nothing.
+                is_fixed = all(axis.size == 1 for axis in variable.axes)
+                pick = Pick.of(variable, Wish()) if is_fixed else self._pick(variable)
+                return read_height(pick, self.notes)
         if pressure.values.min() < FLAT * pressure.values.max():
+            if (heights := self._find("height")) and _is_isobaric(heights):
+                slices = self._slices([heights], partial(read_height, notes=self.notes))
+                if ground := ground_from(slices, self._pressure_at):
+                    self.notes.append(f"ground: where {heights.name} meets the surface pressure")
+                    return ground
             raise InputError(
                 f"the surface pressure of {self.source.name} shows mountains, but it has no height "
                 "of the ground; add one named orog, or give --orography FILE[:VAR]"
@@ -224,6 +274,27 @@ def _units(variable: Variable) -> str:
     return axis.units if (axis := variable.axis("level")) else ""
 
 
+def _levels(variable: Variable) -> np.ndarray:
+    axis = variable.axis("level")
+    assert axis
+    return np.unique(axis.values)
+
+
+def _is_hybrid(variable: Variable) -> bool:
+    """CAM and FV3 label such levels in hPa, with their pressure over the sea."""
+    axis = variable.axis("level")
+    for name, one in variable.parts[0].coords.items():
+        if axis and axis.dimension in (name, *one.dims):
+            words = f"{name} {one.attrs.get('standard_name')} {one.attrs.get('long_name')}"
+            if re.search("hybrid|model.level|ref full pressure", words, re.IGNORECASE):
+                return True
+    return False
+
+
+def _is_isobaric(variable: Variable) -> bool:
+    return _units(variable) == "hPa" and not _is_hybrid(variable)
+
+
 def _is_sigma(variable: Variable) -> bool:
     names = (one.attrs.get("standard_name") for one in variable.parts[0].coords.values())
     return "atmosphere_sigma_coordinate" in names
@@ -231,11 +302,12 @@ def _is_sigma(variable: Variable) -> bool:
 
 def _kelvin(pick: Pick) -> Slice:
     data, units = pick.read(), pick.variable.units.lower().replace("_", "").replace(" ", "")
-    if units in ("c", "°c", "degc", "degreec", "degreesc", "celsius", "degreecelsius"):
+    if re.fullmatch("(°|deg|degrees?)?(c|celsius)", units):
         data = Slice(data.grid, data.values + 273.15)
-    if not 100 < data.values.min() <= data.values.max() < 400:
+    low, high = np.nanmin(data.values), np.nanmax(data.values)
+    if not 100 < low <= high < 400:
         raise InputError(
-            f"{pick} runs from {data.values.min():.4g} to {data.values.max():.4g} K, which is no "
-            "air temperature; set its units to K or degC"
+            f"{pick} runs from {low:.4g} to {high:.4g} K, which is no air temperature; "
+            "set its units to K or degC"
         )
     return data

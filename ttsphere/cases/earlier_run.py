@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import asdict
+from typing import Any
 
 import numpy as np
 
@@ -30,7 +31,7 @@ def bed_and_tracers(
         return None, {}
     clock = height.variable.axis("time")
     wish = Wish(time=height.position[clock] if clock else None)
-    notes += _changes(json.loads(source.attributes.get("configuration", "{}")), planet)
+    notes += changes(options_of(source), planet)
     tracers = {
         name.removeprefix(_TRACER): Pick.of(variable, wish).read()
         for name, variable in source.variables.items()
@@ -46,7 +47,13 @@ def bed_and_tracers(
     return Slice(surface.grid, bed) if np.any(bed) else None, tracers
 
 
-def _changes(before: dict[str, object], planet: Planet) -> list[str]:
+def options_of(source: Source) -> dict[str, Any]:
+    """Empty for another program's file."""
+    is_own = "ttsphere_version" in source.attributes
+    return dict(json.loads(source.attributes.get("configuration", "{}"))) if is_own else {}
+
+
+def changes(before: dict[str, object], planet: Planet) -> list[str]:
     """A flow that was in balance on one planet is not on another."""
     notes = [
         f"warning: the earlier run had --{name} {before[name]}, and this one has {value}"
@@ -56,5 +63,10 @@ def _changes(before: dict[str, object], planet: Planet) -> list[str]:
     if before.get("case") == "williamson2" and before.get("alpha"):
         notes.append(
             "warning: the earlier run tilted the planet's axis by --alpha, and this one does not"
+        )
+    if before.get("case") == "held-suarez":
+        notes.append(
+            "warning: the earlier run had the drag and cooling of held-suarez, and this one does "
+            "not; `resume` keeps them"
         )
     return notes

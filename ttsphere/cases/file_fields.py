@@ -33,6 +33,7 @@ class Pick:
     variable: Variable
     position: Position
     notes: list[str]
+    keeps_gaps: bool = False
 
     @classmethod
     def of(cls, variable: Variable, wish: Wish) -> "Pick":
@@ -58,7 +59,7 @@ class Pick:
         return float(axis.values[self.position[axis]]) if axis and axis.units == "hPa" else None
 
     def read(self, scale: float = 1.0, plausible: float = np.inf) -> Slice:
-        data = self.variable.read(self.position, plausible / scale)
+        data = self.variable.read(self.position, plausible / scale, self.keeps_gaps)
         return Slice(data.grid, scale * data.values)
 
 

@@ -21,6 +21,8 @@ _KNOWN = {
     ),
     "temperature": ("air_temperature", "t|ta|air|tmp|temp|temperature"),
     "surface pressure": ("surface_air_pressure", "sp|ps|psfc|pressfc|pres_sfc|surface_pressure"),
+    "log of surface pressure": ("(?!)", "lnsp|lnps"),
+    "pressure": ("(?!)", "pres"),  # NCEP's name, at the ground as elsewhere
     "relief": (
         "surface_altitude|surface_geopotential|height_above_mean_sea_level",
         "orog|orography|topo|topography|elevation|relief|rose|phis|zsurf|hgtsfc|z|hgt",

@@ -34,7 +34,7 @@ class MissingValues(InputError):
 @dataclass(frozen=True, eq=False)
 class Slice:
     grid: SourceGrid
-    values: np.ndarray  # float64, finite, in the order of the grid's points
+    values: np.ndarray  # float64, in the order of the grid's points; finite, unless gaps are kept
 
     @property
     def mean(self) -> float:
@@ -135,10 +135,14 @@ class Variable:
         labels = [a.label(i) for a, i in position.items() if a.kind != "other" or a.size > 1]
         return f"{self.name} at {', '.join(labels)}" if labels else self.name
 
-    def read(self, position: Position, plausible: float = np.inf) -> Slice:
-        """A lone value larger than `plausible` is taken to mark a gap, as -999 always is."""
+    def read(self, position: Position, plausible: float = np.inf, keep_gaps: bool = False) -> Slice:
+        """A lone value larger than `plausible` is taken to mark a gap, as -999 always is.
+
+        With `keep_gaps`, those that the file declares are NaN, unless the slice has nothing else.
+        """
         values = self._values(position)
-        if missing := np.count_nonzero(np.isnan(values)):
+        missing = np.count_nonzero(np.isnan(values))
+        if missing and (missing == values.size or not keep_gaps):
             remedy = "choose a field that covers the globe, or fill the gaps first"
             if missing == values.size:
                 remedy = "nothing is stored there, so choose another level, time or field"
@@ -150,7 +154,8 @@ class Variable:
             raise MissingValues(
                 f"{self.describe(position)} has {missing:,} missing values ({percent}%); {remedy}"
             )
-        if (mark := undeclared_mark(values, plausible)) is not None:
+        known = values[~np.isnan(values)] if missing else values
+        if (mark := undeclared_mark(known, plausible)) is not None:
             nearest = np.abs(self.layout.arrange(values == mark)).argmax()
             lon, lat = np.degrees(to_lon_lat(self.layout.grid.points.reshape(3, -1)[:, nearest]))
             raise MissingValues(
