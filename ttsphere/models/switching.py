@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from jax.sharding import Mesh
 
 from ttsphere.errors import InputError
 from ttsphere.fv_reference.solver import DenseSolver
@@ -48,6 +49,14 @@ def check_switchable(model: Any, cores: bool) -> None:
         raise InputError(f"the costs of {model.name} are not modelled; use --backend tt or dense")
     if cores:
         raise InputError("--backend auto has no cores while it is dense; drop one of the two")
+
+
+def backend_with_levels(model: Any, mesh: Mesh) -> tuple[str, str]:
+    """For a whole run of the atmosphere, whose costs are not modelled, and a note of why."""
+    memory = resources.memory_available(mesh, installed=True)
+    if model.memory_needed(None) > DENSE_MEMORY_SHARE * memory:
+        return "tt", f"--backend auto takes TT: {NO_ROOM}"
+    return "dense", "--backend auto takes dense: with levels, TT has been slower on every grid"
 
 
 def backend_of(state: Any) -> str:

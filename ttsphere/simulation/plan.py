@@ -168,6 +168,11 @@ def make_plan(
     mesh = choose_mesh(options.device_type, devices)
     model, notes = build_model(options, mesh, problem, tendency)
     backends = ("tt", "dense") if command == "compare" else (options.backend,)
+    if backends == ("auto",) and SIGMA_AXIS in model.layout.sizes:
+        from ttsphere.models.switching import backend_with_levels
+
+        backend, reason = backend_with_levels(model, mesh)
+        backends, notes = (options.settle("backend", backend),), [*notes, reason]
     uses_tt = backends != ("dense",)
     outputs = _outputs(options, model, backends)
     perturbation = perturbation_of(options, model)
