@@ -8,15 +8,19 @@ import xarray as xr
 
 import ttsphere
 from ttsphere import InputError
+from ttsphere.config.options import make_config
 from ttsphere.differentiable import Simulator
 from ttsphere.equations.sigma import GAS_CONSTANT
 from ttsphere.experiments.spectra_and_means import diagnose
 from ttsphere.plots.frames import CubeLayout
 from ttsphere.plots.pictures import plot
+from ttsphere.plots.sections import zonal_mean
+from ttsphere.simulation.plan import make_plan
 from ttsphere.sphere.grid import Grid
 
 SMALL = {"n": 12, "levels": 4, "backend": "dense", "progress": False}
 WAVE = SMALL | {"case": "baroclinic-wave"}
+PLANNED = {name: value for name, value in WAVE.items() if name != "progress"}
 GRAVITY = ttsphere.Planet().gravity
 
 
@@ -132,6 +136,30 @@ def test_diagnose_and_plot_give_sections(wave):
         plot(wave.directory, level=250)
 
 
+def test_a_section_passes_over_a_mountain():
+    means = zonal_mean(np.array([[1.0, np.nan, 3.0], [np.nan] * 3]))
+    np.testing.assert_equal(means, [2.0, np.nan])
+
+
+def test_a_pressure_level_without_values_is_named(wave):
+    with pytest.raises(InputError, match="u at 1100 hPa lies wholly"):
+        plot(wave.directory, variable="u_plev", level=1100)
+    assert "at 10, 100 hPa are NaN" in notes_of(pressure_levels="10,100,500")
+    assert "--pressure-levels has no effect" in notes_of(pressure_levels="500", no_fields=True)
+
+
+def notes_of(**options):
+    return " ".join(make_plan("run", make_config(PLANNED | options)).notes)
+
+
+def test_auto_takes_dense_if_it_fits(monkeypatch):
+    config = make_config(PLANNED | {"backend": "auto"})
+    plan = make_plan("run", config)
+    assert plan.backends == ("dense",) and plan.record["backend"] == "dense"
+    monkeypatch.setattr("ttsphere.models.switching.DENSE_MEMORY_SHARE", 0.0)
+    assert make_plan("run", config).backends == ("tt",)
+
+
 def test_compress_finds_that_a_few_profiles_hold_the_levels(tmp_path):
     ttsphere.run(**WAVE | {"levels": 12}, steps=0, out=tmp_path)
     (series,) = ttsphere.compress(tmp_path, var="u", tol=1e-3).fields[0].series
@@ -190,7 +218,6 @@ def test_an_analysis_that_will_not_do_is_refused(columns, tmp_path, change, mess
         ({"drag_days": 5}, "takes no --drag-days"),
         ({"limiter": "positive"}, "takes no --limiter"),
         ({"members": 2}, "drop --members"),
-        ({"backend": "auto"}, "not modelled"),
         ({"tendency": warming, "fields": {"a": lambda lon, lat: lon}}, "have no levels"),
         ({"levels": 1}, "--levels is 1"),
         ({"n": 1024, "levels": 1000}, "memory.*lower --levels"),

@@ -1,5 +1,6 @@
 """What a run of the primitive equations takes of the options, and what it must refuse."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import jax
@@ -7,6 +8,8 @@ import jax
 from ttsphere.config.options import FORCING_OPTIONS, flag
 from ttsphere.config.reading import DEFAULTS, Reading
 from ttsphere.equations.forced import Tendency, with_tendency
+from ttsphere.equations.primitive import PRESSURE, Primitive
+from ttsphere.equations.sigma import sigmas
 from ttsphere.errors import InputError
 from ttsphere.models import tendencies
 from ttsphere.models.start import Start
@@ -33,6 +36,17 @@ def check_options(options: Reading) -> None:
         raise InputError("the atmosphere is solved at fifth order only; drop --order")
     if options.asked.reconstruction == "weno5":
         raise InputError("the atmosphere's scheme has no weno5; drop --reconstruction")
+
+
+def pressure_notes(equation: Primitive, pressures: Sequence[float]) -> list[str]:
+    """On those of `--pressure-levels`, in hPa, that the levels do not reach."""
+    top = sigmas(equation.levels)[0] * PRESSURE / 100
+    above = ", ".join(f"{one:g}" for one in pressures if one < top)
+    note = (
+        f"warning: the top level is near {top:.4g} hPa, so fields at {above} hPa are NaN wherever "
+        "they lie above it; more --levels reach higher"
+    )
+    return [note] if above else []
 
 
 def driven(start: Start, tendency: Tendency) -> Start:

@@ -75,13 +75,15 @@ def build_model(
         epoch=start.epoch,
         units=start.units,
     )
+    asked = options.asked
+    keeps_fields = model.writes_cells or asked.latlon or asked.cores or asked.mean_every
     if isinstance(problem.equation, ShallowWater):
-        asked = options.asked
-        if model.writes_cells or asked.latlon or asked.cores or asked.mean_every:
+        if keeps_fields:
             options.use("variables")
         model = replace(model, extras=asked.variables or ())
-    if _has_levels(problem):
+    if isinstance(problem.equation, Primitive) and keeps_fields:
         model = replace(model, pressures=options.pressure_levels or ())
+        notes += atmosphere.pressure_notes(problem.equation, model.pressures)
     if not isinstance(problem.equation, Diffusion):
         model = replace(
             model,

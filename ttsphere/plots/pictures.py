@@ -6,6 +6,7 @@ from os import PathLike
 from pathlib import Path
 
 import matplotlib
+import numpy as np
 from matplotlib.figure import Figure
 
 from ttsphere.errors import InputError
@@ -85,11 +86,16 @@ def plot(
         if subject is None and source == MEANS:
             raise InputError(f"{directory} holds no time mean: run for a whole --mean-every")
         if subject is None:
-            if video or variable or day is not None:
+            if video or variable or day is not None or level is not None:
                 raise InputError(NO_STATES)
             note(NO_STATES)
         else:
             index = subject.nearest(day)
+            if subject.variable.endswith("_plev") and np.isnan(subject.read(index)[0]).all():
+                raise InputError(
+                    f"{subject.frames[0].label(subject.variable)} lies wholly above the top level "
+                    "or below the ground: choose another --level"
+                )
             if video and len(subject.days) < 2:
                 raise InputError("the run saved only one state: a video needs at least two")
             if video and len(subject.days) < 10:

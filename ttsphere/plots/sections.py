@@ -28,17 +28,22 @@ def section(axes: Axes, lat: Any, levels: Any, values: np.ndarray, name: str, un
     axes.set(xlabel="latitude (°N)", xticks=range(-90, 91, 30), ylim=(max(levels), min(levels)))
     axes.set_ylabel("pressure (hPa)" if name.endswith("_plev") else "sigma")
     bar = axes.figure.colorbar(filled, ax=axes)
-    bar.set_label(with_units(name.replace("_", " "), units), parse_math=False)
+    bar.set_label(with_units(name.removesuffix("_plev").replace("_", " "), units), parse_math=False)
+
+
+def zonal_mean(values: np.ndarray) -> np.ndarray:
+    """Along the last axis, over the places that have values. NaN if there are none."""
+    return np.asarray(np.ma.masked_invalid(values).mean(axis=-1).filled(np.nan))
 
 
 def zonal_sections(heading: str, subject: Subject, index: int) -> Figure:
-    """Of each run. A latitude at which a pressure level meets the ground is left blank."""
+    """Of each run. On a pressure level, a mean is over the longitudes above the ground."""
     first, name = subject.frames[0], subject.variable
     figure = new_figure(6.8 * len(subject.frames), 4.3, f"{heading}, {first.when(index)}")
     around = first.layout.interpolator(from_lon_lat(np.radians(LON), np.radians(LAT)[:, None]))
     panels = figure.subplots(1, len(subject.frames), squeeze=False)[0]
     for axes, label, frames in zip(panels, subject.labels, subject.frames, strict=True):
-        means = np.array([around(level).mean(axis=-1) for level in frames.whole(name, index)])
+        means = np.array([zonal_mean(around(level)) for level in frames.whole(name, index)])
         section(axes, LAT, frames.levels[name], means, name, subject.units)
         axes.set_title(f"{label}, zonal mean")
     return figure
