@@ -11,7 +11,8 @@ from ttsphere import InputError
 from ttsphere.cases import analysis
 from ttsphere.cases.underground import LAPSE
 from ttsphere.readers import memory
-from ttsphere.sphere.grid import Grid
+from ttsphere.sphere.grid import Grid, to_lon_lat
+from ttsphere.sphere.regrid import CubeGrid
 
 GRID = Grid(12)
 
@@ -43,10 +44,10 @@ def plain():
     return data
 
 
-def started(data, **options):
+def started(data, grid=GRID, **options):
     with memory.holding({"init": data}):
         path = memory.stand_in("init")
-        return analysis.load(path, grid=GRID, planet=ttsphere.Planet(), levels=4, **options)
+        return analysis.load(path, grid=grid, planet=ttsphere.Planet(), levels=4, **options)
 
 
 def start_of(data, **options):
@@ -122,3 +123,18 @@ def test_a_branch_says_what_it_loses_and_smooths_a_finer_ground(plain):
     same, other = notes(n=12), notes(n=48, case="held-suarez", rotation=1e-4)
     for words in ("drag and cooling", "had --rotation 0.0001", "smoothed"):
         assert words in other and words not in same
+
+
+@pytest.mark.parametrize("on_cube", [False, True])
+def test_rough_data_on_a_coarser_grid_do_not_overshoot_at_the_corners(plain, on_cube):
+    data = plain[["u", "v", "t"]].assign(sp=xr.full_like(plain.sp, 1e5))
+    if on_cube:
+        lons, lats = np.degrees(to_lon_lat(CubeGrid.of_fv3(12).points))
+        cells = ("nf", "Ydim", "Xdim")
+        data = data.isel(lat=0, lon=0, drop=True).expand_dims(nf=6, Ydim=12, Xdim=12)
+        data = data.assign_coords(lons=(cells, lons), lats=(cells, lats))
+    data["t"] = data.t.copy(data=np.random.default_rng(0).uniform(249, 251, data.t.shape))
+    problem = started(data, Grid(48)).problem
+    start = problem.survey(Grid(48))
+    warmth = problem.equation.by_level(start)[3] / start[0]
+    assert abs(warmth - 250).max() < 2

@@ -25,7 +25,7 @@ from ttsphere.sphere.grid import Grid
 from ttsphere.sphere.regrid import CubeGrid, Function
 
 SPLINE = 5
-# The data are held on the run's own cube, but on none finer than this or than they are.
+# The ground is judged on the run's own cube, but on none finer than this.
 FINEST = 192
 # Ground is rough if a Gaussian one cell wide would change it by this many metres somewhere.
 ROUGH = 150.0
@@ -89,7 +89,7 @@ def load(
         up = points[:, None]
         return surface, vector - up * np.sum(up * vector, axis=0), warmth
 
-    points = file.cube.points
+    points = file.points
     sea_level = np.exp(log_pressure(points)) / equation.ground_field(ground(points))
     if np.ptp(sea_level) > CONSISTENT * sea_level.mean():
         notes.append(
@@ -116,7 +116,7 @@ def load(
 
 
 class _File:
-    """Reads one time of an analysis onto a cube."""
+    """Reads one time of an analysis, as functions of position."""
 
     def __init__(self, source: Source, wish: Wish, grid: Grid, width: float) -> None:
         self.source, self.wish, self.grid, self.width = source, wish, grid, width
@@ -133,8 +133,7 @@ class _File:
         others = {axis.name for axis in self.first.variable.axes if axis.kind == "other"}
         if unknown := sorted(set(wish.select or ()) - others):
             raise InputError(f"--select has no axis {unknown[0]}; drop it")
-        own = self.first.variable.layout.resolution
-        self.cube = CubeGrid.equiangular(min(grid.n, FINEST, max(own, 16)))
+        self.points = Grid(min(grid.n, FINEST)).all_points()
         if width:
             self.notes.append("every field is smoothed by the Gaussian of --smooth")
         if _is_sigma(self.first.variable) and not self.before:
@@ -183,12 +182,24 @@ class _File:
                 raise InputError(f"{cause}; fill the gaps first") from None
             yield level * (1 if is_sigma else 100), data
 
-    def _on_cube(self, data: Slice, width: float) -> Function:
-        function = data.grid.interpolate(data.values, SPLINE)
+    @cached_property
+    def _cube(self) -> CubeGrid:
+        return CubeGrid.equiangular(self.grid.n)
+
+    def _function(self, data: Slice, width: float) -> Function:
+        """Held on the coarser of the data's grid and the run's.
+
+        Past a face's last centres, a spline through rough data swings wildly. So no cube but the
+        run's own lies between the two, and another model's cube is interpolated linearly.
+        """
+        is_rough = isinstance(data.grid, CubeGrid) and not self.before
+        function = data.grid.interpolate(data.values, 1 if is_rough else SPLINE)
         if width:
             data = adjustment.smoothed(function, data.grid.resolution, width)
             function = data.grid.interpolate(data.values, SPLINE)
-        return self.cube.interpolate(function(self.cube.points), SPLINE)
+        if data.grid.resolution <= self.grid.n:
+            return function
+        return self._cube.interpolate(function(self._cube.points), SPLINE)
 
     def _profile(self, names: Sequence[str], read: Callable[..., Slice], power: float) -> Profile:
         variables = [self.variables[name] for name in names]
@@ -196,7 +207,7 @@ class _File:
         used, slices = " and ".join(one.name for one in variables), self._slices(variables, read)
         for data in filled(used, slices, self._pressure_at, power, self.notes):
             parts = data.values.reshape(-1, *data.grid.points.shape[1:])
-            fields.append([self._on_cube(Slice(data.grid, one), self.width) for one in parts])
+            fields.append([self._function(Slice(data.grid, one), self.width) for one in parts])
         self.notes.append(f"{used}: {len(levels)} levels, from {levels[0]:g} to {levels[-1]:g}")
         return Profile(levels * (1 if is_sigma else 100), is_sigma, fields)
 
@@ -231,12 +242,12 @@ class _File:
         ground, width = self._ground(orography, pressure), self.width
         # An earlier run's ground suits its own grid, and any finer one.
         if not width and self.before.get("n", np.inf) > self.grid.n:
-            sharp, soft = (self._on_cube(ground, one) for one in (0, self.grid.spacing))
-            if abs(sharp(self.cube.points) - soft(self.cube.points)).max() > ROUGH:
+            sharp, soft = (self._function(ground, one) for one in (0, self.grid.spacing))
+            if abs(sharp(self.points) - soft(self.points)).max() > ROUGH:
                 width = self.grid.spacing
                 self.notes.append("the ground and its pressure are smoothed over one cell")
         logs = Slice(pressure.grid, np.log(pressure.values))
-        return self._on_cube(logs, width), self._on_cube(ground, width)
+        return self._function(logs, width), self._function(ground, width)
 
     def _ground(self, orography: str | PathLike[str] | None, pressure: Slice) -> Slice:
         if orography:
