@@ -39,7 +39,7 @@ class Derived(Variable):
     def axes(self) -> list:  # type: ignore[override]
         return self.east.axes
 
-    def read(self, position: Position, plausible: float = np.inf) -> Slice:
+    def read(self, position: Position, plausible: float = np.inf, keep_gaps: bool = False) -> Slice:
         picks = Pick(self.east, position, []), Pick(self.north, self._matching(position), [])
         wind = read_wind(*picks, [])
         if self.name == "kinetic_energy":
