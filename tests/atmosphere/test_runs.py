@@ -82,6 +82,7 @@ def test_compare_holds_tt_to_dense_and_says_that_it_forms_tiles(tmp_path, no_pic
         **WAVE | {"backend": None}, steps=6, cores=True, out=tmp_path
     ).summary
     assert summary["difference"] < summary["tt"]["tol"] and summary["tt"]["mass_drift"] < 1e-13
+    assert 1 / 3 < summary["tt"]["error_estimate"] / summary["difference"] < 100
     assert summary["differences"]["temperature"]["l2"] < 1e-3 and len(summary["tt"]["ranks"]) == 6
     assert any("form whole tiles" in note for note in summary["tt"]["notes"])
     row = xr.open_dataset(tmp_path / "tt" / "fields.nc").isel(time=-1, nf=1, Ydim=9)

@@ -40,6 +40,7 @@ FIXED_RANK_LIMIT = 256
 FINEST_WIND = 1e-4
 # An error in a wind acts through its divergence, which is large where the error is narrow.
 WIND_MARGIN = 0.03
+FIXED = "the bed, wind or heating"
 
 
 class Preparation:
@@ -123,18 +124,22 @@ class Preparation:
         return float(allowed)
 
     @cached_property
-    def fixed(self) -> list[Factors]:
+    def _fixed_fit(self) -> tuple[list[TensorTrain], np.ndarray]:
         equation, limit = self.problem.equation, min(FIXED_RANK_LIMIT, self.size)
-        if len(equation.scales) == equation.variables:
-            return []
-        subject, allowed = "the bed, wind or heating", np.array([self.fixed_allowed])
+        allowed = np.array([self.fixed_allowed])
         is_wind = self.policy.is_default and isinstance(equation, Advection)
         # An error in the atmosphere's ground is a lasting one in its surface pressure.
         aim = allowed * (WIND_MARGIN if is_wind or isinstance(equation, Primitive) else 1)
-        trains, _ = self._fitted(subject, slice(equation.variables, None), aim, 10 * allowed, limit)
+        return self._fitted(FIXED, slice(equation.variables, None), aim, 10 * allowed, limit)
+
+    @cached_property
+    def fixed(self) -> list[Factors]:
+        if len(self.problem.equation.scales) == self.problem.equation.variables:
+            return []
+        trains, _ = self._fixed_fit
         ranks = np.minimum([max(train.ranks) for train in trains], self.size)
         if ranks.max() >= self.size:
-            self._note(f"{subject} is not compressible: its rank fills the tile")
+            self._note(f"{FIXED} is not compressible: its rank fills the tile")
         return [start.stacked(trains, ranks)]
 
     @cached_property
@@ -164,10 +169,8 @@ class Preparation:
 
     def first_trains(self) -> tuple[list[TensorTrain], np.ndarray]:
         """The start on each tile, and its rms errors."""
-        variables, top = (
-            slice(self.problem.equation.variables),
-            self.policy.capacities(self.space)[-1],
-        )
+        variables = slice(self.problem.equation.variables)
+        top = self.policy.capacities(self.space)[-1]
         extent = self.surveyed[:, variables]
         limit = self.norms_allowed(extent)
         aim = START_MARGIN * limit
@@ -175,6 +178,8 @@ class Preparation:
             aim = np.minimum(aim, self.rule.ballast / self.allowed(extent).weight)
         trains, missed = self._fitted("the compressed start", variables, aim, limit, top)
         equation, setup = self.problem.equation, self.discretisation
+        if isinstance(equation, Primitive):  # every variable is carried by the ground's pressure
+            missed = np.hypot(missed, self._fixed_fit[1] * extent[1])
         faint = notes.too_faint(equation, setup.grid, self.rule, extent, self._surveys)
         for note in filter(None, [*notes.blind_spots(equation, setup, self.rule, extent), faint]):
             self._note(note)
