@@ -131,7 +131,7 @@ def test_a_costly_tile_is_dense_alone_comes_back_and_resumes_bit_for_bit(monkeyp
     monkeypatch.setattr(switching, "REVIEW_EVERY", {"tt": 4, "dense": 8})
     monkeypatch.setattr(SwitchingSolver, "relative_cost", lambda _, r, fixed: 9 if r > 8 else 0.1)
     options = {"case": "cosine-bell", "alpha": 0, "n": 32, "tol": 1e-4, "progress": False}
-    options |= {"dt": 2700, "output_every": 24, "mean_every": 48}
+    options |= {"dt": 2700, "output_every": 24, "mean_every": 48, "latlon": 5}
     straight = ttsphere.run(steps=64, backend="auto", out=tmp_path / "straight", **options)
     first = ttsphere.run(steps=6, backend="auto", out=tmp_path / "cut", **options)
     resumed = ttsphere.resume(first.directory, steps=64, progress=False)
@@ -142,7 +142,7 @@ def test_a_costly_tile_is_dense_alone_comes_back_and_resumes_bit_for_bit(monkeyp
     assert straight.summary["ranks"] == [None, 8, 8, 8, 8, 8]
     assert straight.summary["mass_drift"] < 1e-13
     np.testing.assert_array_equal(straight.dataset().tracer[-1], resumed.dataset().tracer[-1])
-    for name in ("fields.nc", "means.nc"):
+    for name in ("fields.nc", "means.nc", "latlon.nc"):
         ours, theirs = (xr.load_dataset(r.directory / name).tracer for r in (straight, dense))
         assert abs(ours - theirs).max() < 0.01 * theirs.max()
 

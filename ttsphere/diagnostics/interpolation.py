@@ -1,6 +1,6 @@
 """A state's fields at any points of the sphere, at a cost that follows the points and not N^2."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -21,12 +21,18 @@ Reader = Callable[[int, np.ndarray, np.ndarray], np.ndarray]
 
 def snapshot_reader(snapshot: Any, grid: Grid) -> Reader:
     if trains := getattr(snapshot, "trains", None):
-        return train_reader(grid, trains, snapshot.fixed_trains)
+        return train_reader(grid, trains, snapshot.fixed_trains, snapshot.dense_tiles)
     whole = cache(lambda face: snapshot.sample(face, np.arange(grid.n), np.arange(grid.n)))
     return lambda face, rows, columns: whole(face)[:, rows, columns]
 
 
-def train_reader(grid: Grid, trains: Sequence[Any], fixed_trains: Sequence[Any] | None) -> Reader:
+def train_reader(
+    grid: Grid,
+    trains: Sequence[Any],
+    fixed_trains: Sequence[Any] | None,
+    dense_tiles: Mapping[int, np.ndarray] | None = None,
+) -> Reader:
+    """`dense_tiles` has the variables of the tiles whose trains are placeholders."""
     groups = [
         [[np.asarray(core) for core in train.cores] for train in group]
         for group in (trains, fixed_trains)
@@ -40,6 +46,8 @@ def train_reader(grid: Grid, trains: Sequence[Any], fixed_trains: Sequence[Any] 
         for tile in np.unique(tiles):
             here = tiles == tile
             parts = [_entries(group[tile], rows[here], columns[here]) for group in groups]
+            if dense_tiles and tile in dense_tiles:
+                parts[0] = dense_tiles[tile][:, rows[here], columns[here]]
             fields[:, here] = np.concatenate(parts)
         return fields
 

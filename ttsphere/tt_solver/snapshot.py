@@ -123,6 +123,12 @@ class TTSnapshot:
         return self._in_si_units(self.groups[0], self.equation.scales[: self.equation.variables])
 
     @property
+    def dense_tiles(self) -> dict[int, np.ndarray]:
+        """In SI units. Their `trains` are placeholders."""
+        scales = np.array(self.equation.scales[: self.equation.variables])[:, None, None]
+        return {tile: fields * scales for tile, fields in self.whole.items()}
+
+    @property
     def fixed_trains(self) -> list[TensorTrain] | None:
         scales = self.equation.scales[self.equation.variables :]
         return self._in_si_units(self.groups[1], scales) if scales else None
