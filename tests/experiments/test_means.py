@@ -3,7 +3,7 @@ import pytest
 import xarray as xr
 
 import ttsphere
-from ttsphere.models.time_means import TimeMean
+from ttsphere.models.time_means import TimeMean, _expanded
 from ttsphere.tt.factors import Factors
 
 TURN = 4 * 86400  # seconds
@@ -36,7 +36,7 @@ def test_the_mean_of_a_turning_wave_is_known(tmp_path):
 
 
 def test_a_sum_of_trains_keeps_a_faint_wave_on_a_deep_layer(solvers):
-    solver = solvers.tt("williamson2", 64, tol=1e-5)
+    solver = solvers.tt("gaussian-hill", 64, tol=1e-5)
     solver.peak_rank, mean = 2, TimeMean(solver, 40)
     x = np.linspace(0, 1, 64)
     for step in range(40):
@@ -48,6 +48,21 @@ def test_a_sum_of_trains_keeps_a_faint_wave_on_a_deep_layer(solvers):
     found = bases[0, 0].T @ core[0, 0] @ bases[0, 1]
     assert core.shape[-1] == 3
     np.testing.assert_allclose(found, 40 + 1e-6 * waves.T @ waves, rtol=0, atol=1e-11)
+
+
+@pytest.mark.parametrize("unit", [1e-12, 1e12])
+def test_a_sum_of_trains_keeps_the_flow_and_a_tracer_of_any_unit(solvers, unit):
+    solver = solvers.tt(ttsphere.cases.from_functions(height=5000.0, tracers={"dye": 0.0}), 64)
+    solver.peak_rank, mean = 3, TimeMean(solver, 8)
+    x = np.linspace(0, 1, 64)
+    for step in range(8):
+        shapes = [x**0, np.sin(9 * x - step), np.exp(-((20 * x - 5 - step) ** 2))]
+        basis, scales = np.linalg.qr(np.stack(shapes, axis=1))
+        amounts = [[1, 0.01, 0], *[[0, 0.01, 0]] * 3, [0, 0, unit]]
+        core = np.array([[scales @ np.diag(one) @ scales.T for one in amounts]])
+        mean._terms.append(Factors(np.array([[basis.T, basis.T]]), core))
+    known, found = sum(map(_expanded, mean._terms))[0], _expanded(mean._rounded())[0]
+    assert (abs(found - known).max(axis=(1, 2)) < 1e-3 * np.ptp(known, axis=(1, 2))).all()
 
 
 def test_the_plane_has_no_time_means():

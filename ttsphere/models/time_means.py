@@ -20,6 +20,7 @@ from ttsphere.tt import round_sum
 from ttsphere.tt.factorise import single_threaded
 from ttsphere.tt.factors import Factors, from_train
 from ttsphere.tt_solver import slots
+from ttsphere.tt_solver.reshaping import extent_of
 from ttsphere.tt_solver.snapshot import tile_trains
 
 # So many states wait to be rounded together; on large tiles, fewer, to spare memory.
@@ -115,7 +116,11 @@ class TimeMean:
         """The terms' sum. It loses what one step's rounding may, so the mean loses far less."""
         terms, size = self._terms, self._terms[-1].bases.shape[-1]
         most = min(size, GROWTH * self._tt.peak_rank + SPARE_MODES)
-        allowed = self._tt.policy.tol * size * min(1.0, _variation(terms[-1]))
+        usual = self._tt.policy.tol * size
+        # Each variable is weighed by what it may lose, so that no tracer's unit matters.
+        units = self._tt.prepared.norms_allowed(extent_of(terms[-1]))[:, None, None] / usual
+        terms = [Factors(bases, core / units) for bases, core in terms]
+        allowed = usual * min(1.0, _variation(terms[-1]))
         norms = sum(np.sqrt(np.sum(term.core**2, axis=(1, 2, 3))) for term in terms)
         tolerances = np.clip(allowed / np.where(norms, norms, 1.0), ROUND_OFF, 0.1)
         by_tile = zip(*map(tile_trains, terms), strict=True)
@@ -127,7 +132,8 @@ class TimeMean:
         note = f"a time mean has reached its cap of {most} modes, so it may miss the tolerance"
         if rank == most < size and not self.notes:
             self.notes.append(note)
-        return Factors(*map(np.stack, zip(*(from_train(t, rank) for t in trains), strict=True)))
+        bases, core = map(np.stack, zip(*(from_train(t, rank) for t in trains), strict=True))
+        return Factors(bases, core * units)
 
 
 def _variation(factors: Factors) -> float:
