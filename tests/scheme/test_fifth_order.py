@@ -135,6 +135,20 @@ def test_a_positive_front_keeps_its_mass_at_either_order(solvers, name):
     assert solver.snapshot(state).mass == pytest.approx(solver.snapshot(start).mass, rel=1e-13)
 
 
+def test_positivity_in_tt_spares_a_surface_whose_mean_is_zero(solvers):
+    def height(lon, lat):
+        return 10 * np.cos(np.radians(lat)) ** 3 * np.sin(np.radians(3 * lon + 23)) + lat / 30
+
+    dye = {"dye": lambda lon, lat: (abs(lon - 20) < 20) & (abs(lat) < 20)}
+    ocean = cases.from_functions(height=height, bed=-4000.0, tracers=dye)
+    tt, dense = solvers.tt(ocean, 16, rank=12, positive=True), solvers.dense(ocean, 16)
+    start = tt.start()
+    state = tt.advance(start, 20)
+    expected = solvers.fields(dense, dense.advance(dense.start(), 20))[0]
+    assert abs(solvers.fields(tt, state)[0] - expected).max() < 5e-3 * expected.max()
+    assert tt.snapshot(state).mass == pytest.approx(tt.snapshot(start).mass, rel=1e-13)
+
+
 def test_weno_overshoots_a_jump_far_less(solvers):
     def overshoot(name):
         solver = solvers.dense("deformation-cylinders", 64, order=5, scheme=[name])
