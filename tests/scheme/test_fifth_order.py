@@ -11,6 +11,7 @@ import ttsphere
 from ttsphere import InputError, cases
 from ttsphere.cases.tracers import shapes, with_tracers
 from ttsphere.config.options import make_config
+from ttsphere.diagnostics.sampling import cell_bands
 from ttsphere.differentiable import Simulator
 from ttsphere.fv_reference import kernel
 from ttsphere.scheme.damping import Damping
@@ -65,6 +66,11 @@ def test_tt_has_denses_error_and_its_cores_keep_the_order(lauter):
     plane = xr.load_dataset(run.directory / "latlon.nc")
     saved = ttsphere.load_cores(run.directory).evaluate(plane.lon.values, plane.lat.values[:, None])
     np.testing.assert_allclose(saved["height"], plane.height[-1], rtol=1e-13)
+
+
+def test_sampled_cells_stand_for_the_whole_sphere():
+    area = sum(cells.weights.sum() for cells in cell_bands(Grid(1024, order=5), sampled=True))
+    assert area == pytest.approx(4 * np.pi, rel=1e-4)
 
 
 def test_a_restart_changes_no_bit(lauter, tmp_path):

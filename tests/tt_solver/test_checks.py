@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
+from types import SimpleNamespace
 
 import jax
 import jax.numpy as jnp
@@ -141,6 +142,20 @@ def test_a_start_holds_a_faint_speck_and_sampled_errors_see_it():
     model, solver, snapshot = started(n, Problem(plain.equation, initial, plain.exact))
     assert model.sampled and not solver.notes
     assert model.measure(snapshot, 0.0, None, True).errors["linf"] == pytest.approx(1e-3, rel=0.02)
+
+
+def test_sampled_sums_weigh_a_narrow_tracer():
+    flow = cases.from_functions(height=5000.0, tracers={"dye": 0.0})
+    centre = Grid(1000).points(4, [403], [609])[:, 0, 0]
+
+    def initial(points):
+        near = np.linalg.norm(points.T - centre, axis=-1).T / Grid(1000).spacing < 2
+        return np.concatenate([flow.initial(points)[:4], [5000.0 * near]])
+
+    model = make_plan("run", Config(n=1000, no_fields=True), replace(flow, initial=initial)).model
+    snapshot = SimpleNamespace(mass=1.0, totals=np.full(5, 7.0))
+    snapshot.sample = lambda *cells: initial(model.grid.points(*cells))
+    assert model.measure(snapshot, 0.0, None, False).gross_tracers == {"mass_dye": 7.0}
 
 
 def test_a_tracer_that_starts_at_zero_gets_no_rounding_from_the_flow():

@@ -28,7 +28,7 @@ class Cells(NamedTuple):
 
 def cell_bands(grid: Grid, sampled: bool) -> Iterator[Cells]:
     lines = spread(SAMPLED_LINES, grid.n) if sampled else np.arange(grid.n)
-    widths = nearest_counts(lines, grid.n)
+    widths = _widths(grid, lines)
     for band in row_bands(len(lines), len(lines)):
         weights = grid.areas(lines[band], lines) * np.outer(widths[band], widths)
         for face in range(FACES):
@@ -42,10 +42,16 @@ def telling_bands(grid: Grid, snapshot: Any) -> Iterator[Cells]:
         return
     for face in range(FACES):
         rows, columns = (_graded(grid, one) for one in snapshot.telling_lines(face, TELLING_LINES))
-        heights, widths = nearest_counts(rows, grid.n), nearest_counts(columns, grid.n)
+        heights, widths = _widths(grid, rows), _widths(grid, columns)
         for band in row_bands(len(rows), len(columns)):
             weights = grid.areas(rows[band], columns) * np.outer(heights[band], widths)
             yield Cells(face, rows[band], columns, weights)
+
+
+def _widths(grid: Grid, lines: np.ndarray) -> np.ndarray:
+    """The lines that each stands for. The corrected weights at a face's edge need every line."""
+    counts = nearest_counts(lines, grid.n)
+    return counts if len(lines) == grid.n else counts / grid.weights(lines)
 
 
 def _graded(grid: Grid, telling: np.ndarray) -> np.ndarray:

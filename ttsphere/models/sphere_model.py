@@ -202,6 +202,8 @@ class SphereModel:
             for name, content in self.quantities.contents(values).items():
                 gross[name] += float(np.vdot(abs(content), areas))
         masses = {"mass": float(snapshot.mass)} | self.quantities.masses(snapshot.totals)
+        if self.sampled and not write:  # a narrow plume can lie between the sampled lines
+            gross = {name: max(size, abs(masses[name])) for name, size in gross.items()}
         if isinstance(self.problem.equation, Diffusion):
             integrals["supplied"] = heat_supplied(snapshot, seconds)
         gross_mass, found = gross.pop("mass"), self._errors(snapshot, seconds) if errors else None
