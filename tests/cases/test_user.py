@@ -32,6 +32,14 @@ def test_a_tracer_gets_its_wind_as_a_vector_at_the_pole_too():
     np.testing.assert_allclose(problem.initial(np.array([0, 0, 1.0])), [0, 0, 20, 0], atol=1e-13)
 
 
+def test_a_narrow_mixing_ratio_is_not_scaled_by_its_skirt():
+    def plume(lon, lat):
+        return 1e-9 * np.exp(-(lon**2 + lat**2) / 0.05**2)
+
+    ((_, peak),) = cases.from_functions(height=5000.0, tracers={"dye": plume}).equation.tracers
+    assert peak / 1e-9 == pytest.approx(1, rel=0.1)
+
+
 @pytest.mark.parametrize(
     ("given", "message"),
     [

@@ -87,6 +87,15 @@ def test_a_level_that_chooses_nothing_or_another_is_named(winds):
     assert "warning: the tracer is at 850 hPa, but the winds are at 200 hPa" in notes
 
 
+def test_a_narrow_plume_is_scaled_by_its_peak(winds, tmp_path):
+    lat = xr.DataArray(np.arange(-90, 90.1, 0.25), dims="lat", attrs={"units": "degrees_north"})
+    lon = xr.DataArray(np.arange(-180, 180, 0.25), dims="lon", attrs={"units": "degrees_east"})
+    plume = 1e-9 * np.exp(-(lat**2 + lon**2) / 0.3**2)
+    xr.Dataset({"q": plume.variable}, {"lat": lat, "lon": lon}).to_netcdf(tmp_path / "q.nc")
+    equation = plan(winds=winds(), tracer=f"{tmp_path / 'q.nc'}:q").model.problem.equation
+    assert equation.peak / 1e-9 == pytest.approx(1, rel=0.05)
+
+
 def test_xarray_objects_are_joined_as_files_are(winds, run):
     data = xr.load_dataset(winds())
     parts = [data.u[:2], data.u[2:], data.v]

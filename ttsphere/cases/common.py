@@ -1,7 +1,7 @@
 """What the cases share: their settings, some geometry, and the making of a shallow-water start."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from numbers import Real
 from typing import Literal, get_args
@@ -12,7 +12,7 @@ from ttsphere.equations.base import Planet, Value, Values, cross
 from ttsphere.equations.shallow_water import ShallowWater
 from ttsphere.errors import InputError
 from ttsphere.scheme.problem import SURVEY_SIZE, Problem
-from ttsphere.sphere.grid import Grid, to_lon_lat
+from ttsphere.sphere.grid import FACES, Grid, to_lon_lat
 
 DAY = 86400.0
 # The standard cases go once round the planet in this time.
@@ -22,6 +22,8 @@ EARTH = Planet()
 USUAL_LEVELS = 20
 # Scales come from this grid, so that a problem is the same whatever size it is run at.
 SURVEY = Grid(SURVEY_SIZE // 2)
+# A tracer keeps the scale that the survey gives it, unless its peak is this many times that.
+MISJUDGED = 100
 
 Flux = Literal["roe", "rusanov"]
 Vector = tuple[float, float, float]
@@ -80,6 +82,24 @@ def along(axis: Values | np.ndarray, points: np.ndarray) -> np.ndarray:
 def place(point: np.ndarray) -> str:
     lon, lat = np.degrees(to_lon_lat(point))
     return f"longitude {lon:.1f}, latitude {lat:.1f}"
+
+
+def peak_of(
+    field: Scalar, misjudged: float = MISJUDGED, grids: Sequence[Grid] = (SURVEY,)
+) -> float:
+    """A tracer's scale. The survey may see only a plume's skirt, so that place gets a closer look.
+
+    Each of the `grids` is tried if those before it see nothing.
+    """
+    for grid in grids:
+        sizes = np.array([abs(field(grid.points(face))) for face in range(FACES)])
+        if sizes.any():
+            face, *cell = np.unravel_index(sizes.argmax(), sizes.shape)
+            around = np.add.outer(cell, np.linspace(-2, 2, 129))
+            seen = float(sizes.max()) if grid == SURVEY else 0.0
+            closer = float(abs(field(grid.points(int(face), *around))).max())
+            return closer if closer > misjudged * seen else seen
+    return 0.0
 
 
 def shallow_water(

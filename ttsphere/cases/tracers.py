@@ -8,11 +8,15 @@ from itertools import chain
 import numpy as np
 
 from ttsphere.cases.catalogue import CASES
-from ttsphere.cases.common import EARTH, SURVEY, Scalar, Settings
+from ttsphere.cases.common import EARTH, Scalar, Settings, peak_of
 from ttsphere.equations.primitive import Primitive
 from ttsphere.equations.shallow_water import ShallowWater
 from ttsphere.errors import InputError
 from ttsphere.scheme.problem import Problem
+
+# Checkpoints and an explicit tolerance rest on the scale that the survey gives a mixing ratio. It
+# gives way only if the peak is this many times that, as the scaled ratio's powers could overflow.
+OVERFLOWING = 1e12
 
 
 def shapes(names: Sequence[str]) -> dict[str, Scalar]:
@@ -40,10 +44,7 @@ def with_tracers(problem: Problem, ratios: Mapping[str, Scalar]) -> Problem:
     for name in ratios:  # a name goes into NetCDF and CSV files
         if not (isinstance(name, str) and re.fullmatch(r"\w{1,64}", name, re.ASCII)):
             raise InputError(f"cannot call a tracer {name!r}: use letters, digits and underscores")
-    points = SURVEY.all_points()
-    peaks = tuple(
-        (name, float(np.max(abs(ratio(points)))) or 1.0) for name, ratio in ratios.items()
-    )
+    peaks = tuple((name, peak_of(ratio, OVERFLOWING) or 1.0) for name, ratio in ratios.items())
     equation = replace(plain, tracers=peaks)
 
     def initial(points: np.ndarray) -> np.ndarray:

@@ -15,6 +15,7 @@ from ttsphere.cases.common import (
     Settings,
     Wind,
     as_planet,
+    peak_of,
     place,
     shallow_water,
 )
@@ -25,11 +26,9 @@ from ttsphere.equations.diffusion import Diffusion
 from ttsphere.errors import InputError
 from ttsphere.scheme.conduction import DiffusionProblem
 from ttsphere.scheme.problem import Problem
-from ttsphere.sphere.grid import FACES, Grid, east_north, to_lon_lat
+from ttsphere.sphere.grid import Grid, east_north, to_lon_lat
 
 Given = Callable[[np.ndarray, np.ndarray], ArrayLike] | float
-# A tracer keeps the scale that the survey gives it, unless its peak is this many times that.
-MISJUDGED = 100
 # What may go with each kind of start.
 COMPANIONS = {
     "height": ("u", "v", "bed", "tracers"),
@@ -120,27 +119,15 @@ def _nothing_found(subject: str, otherwise: str = "") -> InputError:
     )
 
 
-def _narrow_peak(field: Scalar) -> float:
-    """The largest size of a field that the survey may see only the skirt of, or nothing."""
-    for grid in (SURVEY, Grid(512)):
-        sizes = np.array([abs(field(grid.points(face))) for face in range(FACES)])
-        if sizes.any():
-            face, *cell = np.unravel_index(sizes.argmax(), sizes.shape)
-            around = np.add.outer(cell, np.linspace(-2, 2, 129))
-            return float(abs(field(grid.points(int(face), *around))).max())
-    return 0.0
-
-
 def _advection(tracer: Scalar, wind: Wind, planet: Planet, is_number: bool) -> Problem:
     def initial(points: np.ndarray) -> np.ndarray:
         return np.stack([tracer(points), *wind(points)])
 
     start = initial(SURVEY.all_points())
-    peak, speed = float(abs(start[0]).max()), float(np.linalg.norm(start[1:], axis=0).max())
+    speed = float(np.linalg.norm(start[1:], axis=0).max())
     if speed == 0:
         raise InputError("the wind is zero everywhere, so nothing would move: give u or v")
-    if not is_number and (closer := _narrow_peak(tracer)) > MISJUDGED * peak:
-        peak = closer
+    peak = peak_of(tracer, grids=(SURVEY,) if is_number else (SURVEY, Grid(512)))
     if peak == 0 and not is_number:
         raise _nothing_found("the tracer is", "; for an empty start, give tracer=0.0")
     return Problem(Advection(peak or 1.0, speed, None, planet), initial)

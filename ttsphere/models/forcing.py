@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from ttsphere.cases import tracers
-from ttsphere.cases.common import SURVEY
+from ttsphere.cases.common import SURVEY, peak_of
 from ttsphere.cases.file_fields import Pick
 from ttsphere.cases.from_file import split_variable
 from ttsphere.config.options import FORCING_OPTIONS, flag
@@ -220,7 +220,7 @@ def _advection(
     peak, scalar = empty.equation.scales[0], lambda points: empty.initial(points)[:1]
     if tracer:
         scalar = _at_start(files, tracer)
-        peak = float(abs(scalar(SURVEY.all_points())).max()) or 1.0
+        peak = peak_of(lambda points: scalar(points)[0]) or 1.0
     speed = max(map(wind.largest, wind.slices(wind.before(0.0)))) or CALM
     equation = Advection(peak, speed, None, files.planet, wind_varies=bool(wind.times))
     return Problem(equation, lambda points: np.concatenate([scalar(points), wind.at_start(points)]))
