@@ -56,6 +56,15 @@ def test_a_size_that_is_never_run_gets_this_machine_s_time(probed):
     assert days == sorted(days, reverse=True)
 
 
+def test_fifth_order_is_probed_on_tiles_that_it_allows_and_projected_at_its_own_step(probed):
+    report = estimate("--order 5 --case gaussian-hill --tiles-per-edge 8")
+    projection = report["kilometre_grid"]
+    here = projection["this_machine"]["dense"]
+    assert projection["dt"] == pytest.approx(
+        86400 * here["seconds_per_step"] / here["seconds_per_day"]
+    )
+
+
 def test_a_probe_is_kept_unless_the_machine_was_busy(probed, monkeypatch):
     count = len(probe.PROBES["tuned"])
     estimate("--n 64"), estimate("--n 512 --rank 8")

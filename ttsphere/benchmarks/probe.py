@@ -19,7 +19,7 @@ from ttsphere.benchmarks.timing import (
     time_steps,
     work_of,
 )
-from ttsphere.config.options import Config
+from ttsphere.config.options import SMALLEST_TILE, Config
 from ttsphere.files import write_json
 from ttsphere.models import costs
 from ttsphere.models.work import Work
@@ -59,14 +59,18 @@ def probe(config: Config, plan: Plan, again: bool, note: Callable[[str], None]) 
     if not again:
         with suppress(OSError, ValueError):
             return json.loads(file.read_bytes())
-    path = costs.path_of(solver_of(plan).layout)
+    layout = solver_of(plan).layout
+    path, narrowest = costs.path_of(layout), max(layout.stencil.depth, SMALLEST_TILE)
     busy = psutil.cpu_percent(0.3) > BUSY
     note("timing five small runs to price this machine, which takes about half a minute")
     found: dict[str, Any] = {"date": datetime.now().isoformat(" ", "minutes")}
     for backend, prices in costs.nearest_prices(path).items():
         own = [(n, rank) for n, rank in PROBES[path] if bool(rank) == (backend == "tt")]
         tiles = config.tiles_per_edge
-        timings = [time_one(config, max(n, 2 * tiles * (rank or 2)), rank) for n, rank in own]
+        timings = [
+            time_one(config, max(n, tiles * (2 * rank if rank else narrowest)), rank)
+            for n, rank in own
+        ]
         found[backend] = prices.scaled_to(timings)._asdict()
     if busy:
         note("warning: the machine was busy, so the times may be too long; the probe is not kept")

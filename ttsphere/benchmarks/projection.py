@@ -6,7 +6,7 @@ from typing import Any
 from ttsphere.fv_reference import solver as dense
 from ttsphere.models import costs
 from ttsphere.models.work import Work, dense_work, tt_work
-from ttsphere.scheme.problem import Problem
+from ttsphere.scheme.problem import Problem, step_share
 from ttsphere.scheme.stencil import Stencil
 from ttsphere.simulation.schedule import DAY
 from ttsphere.sphere.grid import Grid
@@ -37,7 +37,8 @@ def _seconds(backend: str, work: Work, gpus: int, stages: int) -> float:
 
 def project(problem: Problem, stencil: Stencil, rank: int) -> dict[str, Any]:
     """From one GPU's measured prices if the package has them, and otherwise from the roofline."""
-    dt, rows = problem.stable_step(Grid(KILOMETRE_N, 1, stencil.order)), []
+    share, rows = step_share(problem.equation, stencil.reconstruction), []
+    dt = share * problem.stable_step(Grid(KILOMETRE_N, 1, stencil.order))
     for tiles in TILES_PER_EDGE:
         grid, equation = Grid(KILOMETRE_N, tiles, stencil.order), problem.equation
         solvers = {
