@@ -168,6 +168,7 @@ def test_a_dry_run_prints_a_configuration_and_writes_nothing(tmp_path, monkeypat
     Path("resolved.yaml").write_text(done.stdout)
     config = ttsphere.load_config("resolved.yaml")
     assert config.days == 5 and 0 < config.tol < 1e-3 and 100 < config.dt < 500
+    assert f"tol: {config.tol!r}  # to run this file, put back `auto`" in done.stdout
 
 
 # Those that need a file of the user's are run in tests/experiments.
