@@ -15,9 +15,10 @@ from ttsphere import cases
 from ttsphere.config.options import Config
 from ttsphere.diagnostics.departures import departures
 from ttsphere.equations.forced import with_tendency
+from ttsphere.scheme.inputs import Inputs, Series
 from ttsphere.scheme.problem import Problem
 from ttsphere.simulation.plan import make_plan
-from ttsphere.sphere.grid import Grid
+from ttsphere.sphere.grid import Grid, to_lon_lat
 from ttsphere.tt_solver import notes, probes, watch
 from ttsphere.tt_solver.allowance import Extent, allowance
 
@@ -184,6 +185,27 @@ def test_a_tracer_is_allowed_the_same_share_in_any_unit():
         allowed = allowance(problem.equation, 16, rule, Extent(sizes, sizes, 0 * sizes, 0 * sizes))
         shares.append([allowed.rms[4] / unit, allowed.cell[4] / unit, allowed.weight[4] * unit])
     np.testing.assert_allclose(shares, [shares[1]] * 3, rtol=1e-12)
+
+
+@pytest.mark.parametrize(("speed", "is_flagged"), [(0.0, False), (0.01, True), (10.0, False)])
+def test_a_weak_eddy_in_a_later_wind_is_reported(solvers, speed, is_flagged):
+    def read(index):
+        def wind(points):
+            eddy = (index == 2) * speed * spot(*np.degrees(to_lon_lat(points)), 4)
+            return np.stack([-20 * points[1], 20 * points[0], eddy])
+
+        return wind
+
+    times = SimpleNamespace(at=lambda index: 43200.0 * index)
+    problem = cases.from_functions(
+        tracer=lambda lon, lat: 2 + np.sin(np.radians(lat)),
+        u=lambda lon, lat: 20 * np.cos(np.radians(lat)),
+    )
+    solver = solvers.tt(replace(problem, inputs=Inputs(wind=Series("wind", read, times))), 96)
+    solver.prepared.check_wind(1)
+    assert len(solver.notes) == is_flagged
+    for note in solver.notes:
+        assert "day 1 " in note and notes.UNASSURED in note and re.search(r"1\d.\d°E", note)
 
 
 def test_float32_and_a_huge_grid_say_what_they_cannot_see(solvers):

@@ -22,6 +22,8 @@ UNASSURED = "not assured"
 SURELY_HELD = 300
 # A known feature is reported if a cell may lose this many times what it asked for.
 REFUSED = 5
+# An eddy that comes on late is reported at this many times, where it is about 2% wrong.
+LATE_REFUSED = 25
 DENSE_IS_FASTER = (
     "the dense solver would be faster: once the rank is a quarter of a tile's side, a step handles "
     "as many values as the tile holds"
@@ -122,5 +124,16 @@ def too_faint(
     place = _place(grid, tile, surveys[tile].hints[field, 2])
     return (
         f"a small feature near {place} is so faint beside the rest of the flow that it is "
+        f"{UNASSURED}; if it matters, give a lower --tol, or use --backend dense"
+    )
+
+
+def late_eddy(grid: Grid, seconds: float, surveys: Sequence[Survey]) -> str:
+    """On the largest small feature of a later wind, which the allowance does not follow."""
+    details = np.array([one.detail * one.is_feature for one in surveys])
+    tile, field = divmod(int(details.argmax()), details.shape[1])
+    return (
+        f"the wind of day {seconds / 86400:.4g} has a small feature near "
+        f"{_place(grid, tile, surveys[tile].hints[field, 2])}, so weak that its effect is "
         f"{UNASSURED}; if it matters, give a lower --tol, or use --backend dense"
     )

@@ -57,6 +57,7 @@ class Preparation:
         real = np.dtype(discretisation.precision).type
         ballast = self.size * max(min(1e-9, 1e-3 * policy.tol), 4 * float(np.finfo(real).eps))
         share = range_share(discretisation.grid.n)
+        self._has_late_eddy = False
         self.rule = Rule(real(policy.tol), np.bool_(policy.is_default), real(share), real(ballast))
 
     def allowed(self, extent: np.ndarray) -> Allowance:
@@ -161,6 +162,20 @@ class Preparation:
         aims = [self._given_aim] * len(inputs.given) + [self._wind_aim]
         pairs = zip(inputs.series, aims, strict=False)
         return [CompressedSeries(series, grid, aim, self._note) for series, aim in pairs]
+
+    def check_wind(self, index: int) -> None:
+        """Of the slice after this one. Only the eddies of the start tighten the allowance."""
+        wind, setup = self.series[-1], self.discretisation
+        times = wind.series.times
+        if self._has_late_eddy or not (self.policy.is_default and times):
+            return
+        surveys, extent = wind.fit(index + 1).surveys, self.surveyed[:, :1]
+        speed, spread = survey.small_features(surveys).max(), extent[0, 0]
+        share = self.allowed(extent).cell[0] / spread if spread else self.rule.share
+        asked = survey.eddy_request(speed * setup.dt / self.problem.equation.planet.radius, 1.0)
+        if 0 < notes.LATE_REFUSED * asked < share:
+            self._has_late_eddy = True
+            self._note(notes.late_eddy(setup.grid, times.at(index + 1), surveys))
 
     def first_trains(self) -> tuple[list[TensorTrain], np.ndarray]:
         """The start on each tile, and its rms errors."""

@@ -118,6 +118,7 @@ class TTSolver(ShardedSolver[TTState]):
         if not self.problem.inputs.wind:
             return tables
         (bases, core), slices = lines_of(self.prepared.series[count:], interval[count:])
+        self.prepared.check_wind(interval[-1])
         wind = layout.place(Factors(bases, core / self.problem.equation.speed))
         add_halo, weights = partial(with_halo, layout.linear), tables.flow.ghost_weights
         fixed = self._call(("wind", core.shape), add_halo, (wind, weights), Fixed(wind, *wind))

@@ -98,6 +98,11 @@ def small_features(surveys: Sequence[Survey]) -> np.ndarray:
     return features[details.argmax(axis=0), np.arange(details.shape[1])]
 
 
+def eddy_request(moved: float, spread: float) -> float:
+    """For an eddy that moves so many radians in a step, if a tracer's range spans the sphere."""
+    return WIND_SHARE * moved * spread / 2
+
+
 def finest(equation: Any, surveys: Sequence[Survey], ranges: np.ndarray, dt: float) -> np.ndarray:
     """`Extent.finest`: whoever put in a faint feature wants to see what becomes of it."""
     features, count = small_features(surveys), equation.variables
@@ -108,9 +113,8 @@ def finest(equation: Any, surveys: Sequence[Survey], ranges: np.ndarray, dt: flo
     elif isinstance(equation, Primitive):
         driven = BED_SHARE * (features[-1] if features[-1] > LOWEST_HILL else ranges[-1])
     elif isinstance(equation, Advection) and not equation.stream:
-        # What an eddy moves in one step, if the tracer's range is spread over the sphere.
         moved = features[count:].max() * dt * equation.speed / equation.planet.radius
-        driven = WIND_SHARE * moved * ranges[0] / 2
+        driven = eddy_request(moved, ranges[0])
     if driven:
         leading = np.arange(4 if isinstance(equation, ShallowWater) else count)
         if isinstance(equation, Primitive):
