@@ -11,6 +11,7 @@ import ttsphere
 from ttsphere import InputError, cases
 from ttsphere.cases.tracers import shapes, with_tracers
 from ttsphere.config.options import make_config
+from ttsphere.diagnostics.sampling import cell_bands
 from ttsphere.differentiable import Simulator
 from ttsphere.fv_reference import kernel
 from ttsphere.scheme.damping import Damping
@@ -65,6 +66,11 @@ def test_tt_has_denses_error_and_its_cores_keep_the_order(lauter):
     plane = xr.load_dataset(run.directory / "latlon.nc")
     saved = ttsphere.load_cores(run.directory).evaluate(plane.lon.values, plane.lat.values[:, None])
     np.testing.assert_allclose(saved["height"], plane.height[-1], rtol=1e-13)
+
+
+def test_sampled_cells_stand_for_the_whole_sphere():
+    area = sum(cells.weights.sum() for cells in cell_bands(Grid(1024, order=5), sampled=True))
+    assert area == pytest.approx(4 * np.pi, rel=1e-4)
 
 
 def test_a_restart_changes_no_bit(lauter, tmp_path):
@@ -133,6 +139,20 @@ def test_a_positive_front_keeps_its_mass_at_either_order(solvers, name):
     state = solver.advance(start, 60)
     assert solvers.fields(solver, state).min() >= 0
     assert solver.snapshot(state).mass == pytest.approx(solver.snapshot(start).mass, rel=1e-13)
+
+
+def test_positivity_in_tt_spares_a_surface_whose_mean_is_zero(solvers):
+    def height(lon, lat):
+        return 10 * np.cos(np.radians(lat)) ** 3 * np.sin(np.radians(3 * lon + 23)) + lat / 30
+
+    dye = {"dye": lambda lon, lat: (abs(lon - 20) < 20) & (abs(lat) < 20)}
+    ocean = cases.from_functions(height=height, bed=-4000.0, tracers=dye)
+    tt, dense = solvers.tt(ocean, 16, rank=12, positive=True), solvers.dense(ocean, 16)
+    start = tt.start()
+    state = tt.advance(start, 20)
+    expected = solvers.fields(dense, dense.advance(dense.start(), 20))[0]
+    assert abs(solvers.fields(tt, state)[0] - expected).max() < 5e-3 * expected.max()
+    assert tt.snapshot(state).mass == pytest.approx(tt.snapshot(start).mass, rel=1e-13)
 
 
 def test_weno_overshoots_a_jump_far_less(solvers):

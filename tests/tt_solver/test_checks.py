@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
+from types import SimpleNamespace
 
 import jax
 import jax.numpy as jnp
@@ -14,9 +15,10 @@ from ttsphere import cases
 from ttsphere.config.options import Config
 from ttsphere.diagnostics.departures import departures
 from ttsphere.equations.forced import with_tendency
+from ttsphere.scheme.inputs import Inputs, Series
 from ttsphere.scheme.problem import Problem
 from ttsphere.simulation.plan import make_plan
-from ttsphere.sphere.grid import Grid
+from ttsphere.sphere.grid import Grid, to_lon_lat
 from ttsphere.tt_solver import notes, probes, watch
 from ttsphere.tt_solver.allowance import Extent, allowance
 
@@ -143,6 +145,20 @@ def test_a_start_holds_a_faint_speck_and_sampled_errors_see_it():
     assert model.measure(snapshot, 0.0, None, True).errors["linf"] == pytest.approx(1e-3, rel=0.02)
 
 
+def test_sampled_sums_weigh_a_narrow_tracer():
+    flow = cases.from_functions(height=5000.0, tracers={"dye": 0.0})
+    centre = Grid(1000).points(4, [403], [609])[:, 0, 0]
+
+    def initial(points):
+        near = np.linalg.norm(points.T - centre, axis=-1).T / Grid(1000).spacing < 2
+        return np.concatenate([flow.initial(points)[:4], [5000.0 * near]])
+
+    model = make_plan("run", Config(n=1000, no_fields=True), replace(flow, initial=initial)).model
+    snapshot = SimpleNamespace(mass=1.0, totals=np.full(5, 7.0))
+    snapshot.sample = lambda *cells: initial(model.grid.points(*cells))
+    assert model.measure(snapshot, 0.0, None, False).gross_tracers == {"mass_dye": 7.0}
+
+
 def test_a_tracer_that_starts_at_zero_gets_no_rounding_from_the_flow():
     flow = {
         "height": lambda lon, lat: 5000 + 100 * spot(lon, lat, 60),
@@ -169,6 +185,27 @@ def test_a_tracer_is_allowed_the_same_share_in_any_unit():
         allowed = allowance(problem.equation, 16, rule, Extent(sizes, sizes, 0 * sizes, 0 * sizes))
         shares.append([allowed.rms[4] / unit, allowed.cell[4] / unit, allowed.weight[4] * unit])
     np.testing.assert_allclose(shares, [shares[1]] * 3, rtol=1e-12)
+
+
+@pytest.mark.parametrize(("speed", "is_flagged"), [(0.0, False), (0.01, True), (10.0, False)])
+def test_a_weak_eddy_in_a_later_wind_is_reported(solvers, speed, is_flagged):
+    def read(index):
+        def wind(points):
+            eddy = (index == 2) * speed * spot(*np.degrees(to_lon_lat(points)), 4)
+            return np.stack([-20 * points[1], 20 * points[0], eddy])
+
+        return wind
+
+    times = SimpleNamespace(at=lambda index: 43200.0 * index)
+    problem = cases.from_functions(
+        tracer=lambda lon, lat: 2 + np.sin(np.radians(lat)),
+        u=lambda lon, lat: 20 * np.cos(np.radians(lat)),
+    )
+    solver = solvers.tt(replace(problem, inputs=Inputs(wind=Series("wind", read, times))), 96)
+    solver.prepared.check_wind(1)
+    assert len(solver.notes) == is_flagged
+    for note in solver.notes:
+        assert "day 1 " in note and notes.UNASSURED in note and re.search(r"1\d.\d°E", note)
 
 
 def test_float32_and_a_huge_grid_say_what_they_cannot_see(solvers):
