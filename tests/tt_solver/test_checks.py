@@ -246,3 +246,20 @@ def test_differences_are_against_each_variables_own_variation():
     found = departures([(tt, dense, weights)] * 2)
     assert found["height"] == pytest.approx({"l2": 0.5 / 2**0.5, "linf": 0.5}, rel=1e-5)
     assert found["level"] == pytest.approx({"l2": 0.25, "linf": 0.25})
+
+
+def test_a_rough_tracer_does_not_loosen_the_tolerance_of_a_smooth_flow():
+    plans = [
+        make_plan("run", Config(case="lauter", n=48, order=5, tracers=tracers))
+        for tracers in (None, ("cosine-bell",))
+    ]
+    plain, dyed = (plan.solver().policy.tol for plan in plans)
+    assert dyed == plain < 1e-8
+
+
+@pytest.mark.parametrize("level", [0.0, 1.0])
+def test_weno_says_that_an_empty_tracer_has_no_scale(level):
+    problem = cases.from_functions(height=1000.0, tracers={"dye": level})
+    config = Config(n=16, order=5, reconstruction="weno5", backend="dense")
+    plan = make_plan("run", config, problem, lambda *_: {"tracer_dye": 1e-12})
+    assert any("weno5 takes its scale" in note for note in plan.notes) == (level == 0)

@@ -21,6 +21,7 @@ from ttsphere.errors import InputError, RunFailed
 from ttsphere.models.switching import has_cost_model
 from ttsphere.models.work import Work, dense_work, tt_work
 from ttsphere.scheme.layout import Layout
+from ttsphere.scheme.problem import SURVEY_SIZE
 from ttsphere.simulation import runtime
 from ttsphere.simulation.plan import Plan, make_plan
 
@@ -127,12 +128,18 @@ def difference(tt: Timing, dense: Timing) -> float:
 
 
 def _heights(model: Any, snapshot: Any) -> np.ndarray:
-    return np.concatenate(
-        [
-            (snapshot.sample(face, rows, columns)[0] * np.sqrt(weights)).ravel()
-            for face, rows, columns, weights in sampling.cell_bands(model.grid, model.sampled)
+    """On the same cells for both solvers. Evenly spread ones could miss a `focus`."""
+    grid, focus = model.grid, model.problem.focus
+    parts = [
+        snapshot.sample(face, rows, columns)[0] * np.sqrt(weights)
+        for face, rows, columns, weights in sampling.cell_bands(grid, model.sampled)
+    ]
+    if focus and model.sampled:
+        parts += [
+            snapshot.sample(face, rows, columns)[0] * np.sqrt(grid.areas(rows, columns))
+            for face, rows, columns in focus.cells(grid, 0.0, SURVEY_SIZE)
         ]
-    )
+    return np.concatenate([part.ravel() for part in parts])
 
 
 def _peak_bytes(device: Any) -> int:

@@ -92,6 +92,8 @@ def build_model(
             damping=Damping(options.viscosity, options.hyperdiffusion),
             degree=options.degree,
         )
+        if tendency is not None:
+            notes += tendencies.weno_notes(problem, model.reconstruction.name)
     elif options.degree:
         raise InputError("diffusion takes no --degree; drop it")
     else:

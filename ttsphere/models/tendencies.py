@@ -9,6 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from ttsphere.cases.common import SURVEY
 from ttsphere.equations.base import Given
 from ttsphere.equations.forced import (
     Tendency,
@@ -103,6 +104,19 @@ def has_tracer_source(model: Any) -> bool:
 def source_notes(model: Any) -> list[str]:
     note = "the forcing is a source, so the summary gives mass_change and no mass_drift"
     return [note] * has_source(model)
+
+
+def weno_notes(problem: Problem, reconstruction: str) -> list[str]:
+    """WENO judges smoothness against a tracer's scale, which an empty start cannot give."""
+    equation: Any = problem.equation
+    if reconstruction != "weno5" or not equation.passive:
+        return []
+    start = problem.initial(SURVEY.all_points())
+    note = (
+        "a tracer starts at zero, so weno5 takes its scale to be 1, and will not steady fronts "
+        "that are far weaker; choose its unit so that it reaches 1 or more"
+    )
+    return [note] * any(not start[variable].any() for variable in equation.passive)
 
 
 def tendency_fingerprint(model: Any) -> list[float]:

@@ -40,7 +40,7 @@ def draw(out_dir: str | PathLike[str], format: str = "png") -> Path:
             else:
                 view = subject.view(subject.view_names()[0])
                 MapRow(above, subject, view, [subject.nearest(None)])
-        widths = [0.8] * bool(differences) + [1, 1, 1.2]
+        widths = [0.8] * bool(differences) + [1, 0.85, 1.55]
         *first, left, middle, right = below.subplots(1, len(widths), width_ratios=widths)
         if differences:
             curves.differences(first[0], differences)
@@ -63,7 +63,7 @@ def table(tt: Run, dense: Run) -> list[tuple[str, str, str]]:
             "Peak error, of its depth": (errors.get("peak"), "{:.3e}"),
             "Mass drift": (summary.get("mass_drift"), "{:.1e}"),
             "Largest rank": (summary.get("max_rank"), "{}"),
-            "Dense size over stored size": (summary.get("storage_ratio"), "{:.1f}"),
+            "Storage ratio": (summary.get("storage_ratio"), "{:.1f}"),
         }
         return {name: form.format(x) for name, (x, form) in figures.items() if x is not None}
 
@@ -92,4 +92,4 @@ def _figures(axes: Axes, tt: Run, dense: Run) -> None:
         axes.text(0, line, name)
         axes.text(0.74, line, first, ha="right")
         axes.text(1.0, line, second, ha="right")
-    axes.text(0, len(rows) + 1.5, verdict(tt, dense), weight="bold")
+    axes.text(0, len(rows) + 1.5, verdict(tt, dense), weight="bold", in_layout=False)

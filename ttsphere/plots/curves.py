@@ -66,6 +66,9 @@ def differences(axes: Axes, by_variable: Mapping[str, Mapping[str, float]]) -> N
         axes.plot(values, names, marker, color=COLOURS["tt"], label=label)
     if by_variable[names[0]]["linf"] > 0:
         axes.set_xscale("log", nonpositive="mask")
+        low, high = axes.get_xlim()  # within one decade, the labels would overprint
+        axes.set_xlim(10 ** np.floor(np.log10(low)), 10 ** np.ceil(np.log10(high)))
+        axes.tick_params(axis="x", which="minor", labelbottom=False)
     axes.set(title="Differences at the end", xlabel="share of the variable's own variation")
     axes.set(ylim=(len(names) + 0.3, -0.6), axisbelow=True)
     axes.grid()
@@ -84,9 +87,9 @@ def ranks(axes: Axes, run: Run, comparison: Table) -> None:
         axes.plot(table["days"], most, ".-", color=grey, linewidth=1, label="needed, largest")
         label = f"needed, all {len(needed)} tiles" if len(needed) > 1 else None
         axes.fill_between(table["days"], least, most, color=grey, alpha=0.15, lw=0, label=label)
-    axes.set_ylim(0, 1.4 * np.nanmax(each_step["max_rank"]))
+    axes.set_ylim(0, 1.5 * np.nanmax(each_step["max_rank"]))
     axes.yaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.legend(loc="upper left", ncols=2, fontsize=8.5)
+    axes.legend(loc="upper left", fontsize=8.5)
 
 
 def invariant(axes: Axes, runs: list[Run], name: str) -> None:

@@ -113,7 +113,8 @@ def finest(equation: Any, surveys: Sequence[Survey], ranges: np.ndarray, dt: flo
     elif isinstance(equation, Primitive):
         driven = BED_SHARE * (features[-1] if features[-1] > LOWEST_HILL else ranges[-1])
     elif isinstance(equation, Advection) and not equation.stream:
-        moved = features[count:].max() * dt * equation.speed / equation.planet.radius
+        wind = features[count : count + 3]  # any later fields are its slopes in time
+        moved = wind.max() * dt * equation.speed / equation.planet.radius
         driven = eddy_request(moved, ranges[0])
     if driven:
         leading = np.arange(4 if isinstance(equation, ShallowWater) else count)

@@ -7,6 +7,7 @@ from ttsphere.equations.point_fluxes import half_jump
 from ttsphere.equations.primitive import Primitive
 from ttsphere.scheme.problem import SURVEY_SIZE, Discretisation, Problem
 from ttsphere.sphere.grid import FACES, Grid, spread
+from ttsphere.tt_solver.allowance import FLOW
 
 # A start whose `roughness` is below this gets the tightest default tolerance.
 SMOOTH_START = 2.0
@@ -34,7 +35,8 @@ def damped(problem: Problem, grid: Grid) -> float:
     """The rms over the sphere of the fifth-order damping of the scaled start, at a Courant number
     of 1. A narrow feature that is no `focus` may be missed, which only makes this smaller.
     """
-    count = problem.equation.variables
+    # A rough tracer must not loosen the tolerance of the flow that carries it.
+    count = min(problem.equation.variables, FLOW)
     scales = np.array(problem.equation.scales[:count])[:, None, None, None]
 
     def mean_square(face: int, rows: np.ndarray, columns: np.ndarray) -> float:
