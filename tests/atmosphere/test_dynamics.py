@@ -58,9 +58,10 @@ def test_the_jet_stays_steady_and_keeps_its_mass(air, solvers):
 
 def test_the_wave_follows_the_spectral_solution(air, solvers):
     solver = air("baroclinic-wave", 32, levels=20, days=1)
-    faces = 1e5 * solvers.fields(solver, solvers.after(solver, 3))[0]
+    # Before day 5 the start's gravity waves rival the wave, and no grid matches theirs in phase.
+    faces = 1e5 * solvers.fields(solver, solvers.after(solver, 5))[0]
     with xr.open_dataset(REFERENCE) as reference:
-        truth = reference.surface_pressure.sel(day=3, lat=slice(35, 60), lon=slice(30, 110)).load()
+        truth = reference.surface_pressure.sel(day=5, lat=slice(35, 60), lon=slice(30, 110)).load()
     points = from_lon_lat(np.radians(truth.lon.values), np.radians(truth.lat.values)[:, None])
     grid = solver.discretisation.grid
     ours = interpolate(lambda f, i, j: faces[None, f, i, j], grid, lambda v, _: v, points)[0]

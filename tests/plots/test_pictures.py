@@ -153,7 +153,7 @@ def test_without_states_there_are_curves_and_a_reason(keeping):
     [
         ({"variable": "height"}, "use temperature"),
         ({"day": 9}, "from 0 to 3"),
-        ({"day": float("nan")}, "from 0 to 3"),
+        ({"day": float("nan")}, "give a number"),
         ({"view": "map"}, "world, globe, cube"),
         ({"centre": (30, 120)}, "longitude, then latitude"),
         ({"video": "avi"}, "mp4 or gif"),
@@ -182,7 +182,7 @@ def test_a_folder_that_is_no_run_is_refused(finished, tmp_path):
 
 def test_a_variable_is_found_in_any_letter_case():
     units = dict.fromkeys(["height", "tracer_CO2", "tracer_A", "tracer_a"], "1")
-    frames = Frames("fields.nc", np.zeros(1), units, layout=None, read=None)
+    frames = Frames("fields.nc", np.zeros(1), units, layout=None, whole=None)
     assert [frames.variable(name) for name in units] == list(units)
     assert [frames.variable(name) for name in ("HEIGHT", "tracer_co2")] == ["height", "tracer_CO2"]
 

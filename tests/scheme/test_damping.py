@@ -80,6 +80,9 @@ def test_mass_is_conserved_and_a_lake_stays_at_rest(layout):
     # The same solver and bed, with the water levelled and stilled.
     lake = copy(solver)
     lake.problem = replace(solver.problem, initial=cases.build("lake-at-rest").initial)
+    if layout:
+        lake.prepared = copy(solver.prepared)
+        lake.prepared.problem = lake.problem
     surface, *momenta, bed = faces(solver, solver.advance(lake.start(), STEPS))
     assert np.ptp(bed) > 1500
     assert abs(surface - 5960).max() < 1e-8 and abs(np.array(momenta) / 5960).max() < 1e-9

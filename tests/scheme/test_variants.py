@@ -1,5 +1,6 @@
 """Both solvers with the wide reconstructions, and in float32."""
 
+import jax
 import numpy as np
 import pytest
 
@@ -34,7 +35,8 @@ def test_float32_steps_in_float32_and_stays_near_float64(solvers, backend, optio
     single = getattr(solvers, backend)("lauter", 48, precision="float32", **options)
     start = single.start()
     state = single.advance(start, 20)
-    assert {array.dtype for array in state if array.dtype.kind == "f"} == {np.dtype("float32")}
+    kinds = {array.dtype for array in jax.tree.leaves(state) if array.dtype.kind == "f"}
+    assert kinds == {np.dtype("float32")}
     double = after_20_steps(solvers, solvers.dense("lauter", 48))
     assert abs(solvers.fields(single, state) - double).max() < bound
     assert abs(solvers.fields(single, start) - double).max() > 100 * bound

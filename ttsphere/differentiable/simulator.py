@@ -86,7 +86,9 @@ class Simulator:
         plan = make_plan("run", settings, problem)
         solver: Any = plan.solver()
         if not isinstance(getattr(getattr(solver, "problem", None), "equation", None), AnyFlow):
-            raise InputError("a Simulator runs only flows on the sphere")
+            raise InputError(
+                "a Simulator runs only advection or shallow water on the sphere, or the atmosphere"
+            )
         if solver.problem.inputs:
             raise InputError("a Simulator reads no forcing from files or options; give a tendency")
         if solver.discretisation.precision != "float64":
