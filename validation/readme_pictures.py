@@ -1,4 +1,4 @@
-"""Makes docs/images/cosine-bell.png and docs/images/diffusion.png.
+"""Makes docs/images/cosine-bell.png and diffusion.png. The one of the vortex is from `make demo`.
 
 python validation/readme_pictures.py
 """

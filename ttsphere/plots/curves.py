@@ -29,14 +29,15 @@ def difference(axes: Axes, comparison: Table, tt: Run, dense: Run) -> None:
     if error:
         label = "dense less exact, at the end"
         axes.axhline(error, color=COLOURS["dense"], linestyle="--", label=label)
-    axes.legend(fontsize=8.5)
+    axes.legend(loc="upper left", fontsize=8.5)
     if (values > 0).any():
         axes.set_yscale("log", nonpositive="mask")
         # The first steps often differ by round-off alone, which would flatten the rest.
         later = values[1 + len(values) // 50 :]
         later = later[later > 0]
         if later.size:
-            axes.set_ylim(later.min() / 3, 3 * max(later.max(), error or 0, own))
+            low, high = later.min() / 3, max(later.max(), error or 0, own)
+            axes.set_ylim(low, high * (high / low) ** 0.45)  # with room for the legend
 
 
 def has_estimate(run: Run) -> bool:
