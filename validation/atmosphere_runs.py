@@ -123,7 +123,7 @@ def _followed(name, run, days, twin):
         if twin and (other := RUNS / f"{twin}-{day:g}.npy").exists():
             row["from_dense"] = rms(degrees - np.load(other))
         with xr.open_dataset(REFERENCE) as reference:
-            if name.startswith("wave") and day in reference.day:
+            if not name.startswith("turbulence") and day in reference.day:
                 row["error"] = rms(degrees - reference.surface_pressure.sel(day=day).values)
         store(STORED, name, {"dt": run.dt, "days": rows, "notes": run.solver.notes})
         print(name, day, json.dumps(row), flush=True)
