@@ -174,7 +174,7 @@ def name(run):
 def cheapest(case, solver, target):
     run = next((run for run in front(case, solver) if run["error"] <= target), None)
     if run is None:
-        return "not reached"
+        return "not run so fine"
     return f"{tables.figure(run['seconds'])} s ({name(run)}: {run['error']:.1e})"
 
 
@@ -216,7 +216,8 @@ def report():
             )
             axes.set_ylim(low, high)
             axes.grid()
-            axes.legend(loc="upper right")
+        entries = figure.axes[0].get_legend_handles_labels()
+        figure.legend(*entries, loc="outside lower center", ncols=len(LABELS) + 1)
         (PAGE.parent / "images").mkdir(exist_ok=True)
         figure.savefig(PAGE.parent / "images" / "peer.png")
 
