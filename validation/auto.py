@@ -14,9 +14,8 @@ import ttsphere
 from ttsphere.simulation.plan import make_plan
 
 FILE, STEPS = RESULTS / "auto.json", 96
-CASES = "cosine-bell", "williamson2", "williamson5", "williamson6", "galewsky"
-RUNS = [(case, 384, order) for order in (2, 5) for case in CASES]
-RUNS += [("williamson5", 96, 2), ("williamson6", 96, 5), ("williamson5", 768, 2)]
+RUNS = [(case, 384, 2) for case in ("cosine-bell", "williamson2", "williamson5")]
+RUNS += [("williamson6", 384, 5), ("galewsky", 384, 5), ("williamson6", 96, 5)]
 
 
 def measure(case, n, order, backend):
