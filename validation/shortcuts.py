@@ -77,7 +77,9 @@ if __name__ == "__main__":
     for part in sys.argv[1:]:
         if part in COMMANDS:
             with tempfile.TemporaryDirectory() as folder:
-                store(LONG_STEPS, part, finish(COMMANDS[part], "--out", folder).summary)
+                summary = finish(COMMANDS[part], "--out", folder).summary
+            del summary["out"]
+            store(LONG_STEPS, part, summary)
         else:
             run_missing({"samples": SAMPLES, "precision": PRECISION}[part], TRIALS)
     publish("samples", samples(load(TRIALS)))

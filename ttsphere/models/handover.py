@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-import jax
 import numpy as np
 
 from ttsphere.fv_reference.solver import DenseSnapshot, DenseSolver
@@ -99,8 +98,8 @@ def to_tt(
     shares = _missing(source, snapshot)[:, None, None] / np.sum(weights**2)
     core[:, kept] += shares * weights[:, None]
     mass = tile_sums(Factors(bases, core), snapshot.areas)[kept].T
-    arrays = jax.tree.map(gather, state._asdict()) | {"core": core, "mass": mass}
+    arrays = solver.on_host(state)._asdict() | {"core": core, "mass": mass}
     if isinstance(source, TTSnapshot):  # what the run has learnt of itself still holds
         arrays["error"] = source.error
         arrays["extent"] = np.broadcast_to(np.stack(source.extent), arrays["extent"].shape)
-    return solver.restore(arrays)
+    return solver.placed(TTState(**arrays))

@@ -6,7 +6,7 @@ bits however it is cut up or resumed.
 
 import math
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from ttsphere.models.work import dense_work
 from ttsphere.parallel import resources
 from ttsphere.scheme.solver import Snapshot
 from ttsphere.tt.factorise import single_threaded
+from ttsphere.tt_solver.balance import PADDING_SHARE, homes
 from ttsphere.tt_solver.notes import DENSE_IS_FASTER
 from ttsphere.tt_solver.policy import whole_from
 from ttsphere.tt_solver.solver import Tile, TTSolver
@@ -31,8 +32,9 @@ LEAVE_ABOVE, RETURN_BELOW = 1.05, 0.85
 REVIEW_EVERY = {"tt": 16, "dense": 256}
 # The share of the machine's memory that the dense solver may take.
 DENSE_MEMORY_SHARE = 0.7
-# The share of a TT step that passes over the padding too, and so follows the highest rank.
-PADDING_SHARE = 0.3
+# A thinned step costs as much as a plain one on lines of this many cells a node, and this share of
+# their own cells.
+NODE_CELLS, UNTHINNED_SHARE = 1.6, 0.1
 # What a dense tile among trains costs, over one among its own kind: its steps can be undone too.
 MIXING = 1.15
 NO_ROOM = "dense should be faster, but does not fit in memory"
@@ -95,7 +97,13 @@ class SwitchingSolver:
         compressed = costs.tt_seconds(self._prices, stencil, grid, rank, fixed_rank)
         return compressed / self._prices["dense"].seconds(dense_work(stencil, grid))
 
-    def _cost(self, ranks: Ranks) -> float:
+    def _thinning(self, state: Any) -> float:
+        """The share of a TT step's cost that is left by this state's nodes."""
+        if (nodes := getattr(state, "nodes", None)) is None:
+            return 1.0
+        return NODE_CELLS * nodes.shape[-1] / self.tt.size + UNTHINNED_SHARE
+
+    def _cost(self, ranks: Ranks, thinning: float = 1.0) -> float:
         """Of a step with these tiles, in dense steps. The busiest device sets the pace."""
         if not any(ranks):
             return 1.0
@@ -103,18 +111,17 @@ class SwitchingSolver:
         each = {rank: self.relative_cost(rank, fixed) for rank in set(ranks) if rank}
         if all(ranks) and max(each) >= whole_from(self.tt.size):
             return each[max(each)]
-        by_device = np.reshape(
-            [(each[rank], 0) if rank else (0, 1) for rank in ranks],
-            (self.tt.discretisation.mesh.size, -1, 2),
-        )
-        trains, dense = by_device.mean(axis=1).max(axis=0)
-        return PADDING_SHARE * each[max(each)] + (1 - PADDING_SHARE) * trains + MIXING * dense
+        by_tile = np.array([(each[rank], 0) if rank else (0, 1) for rank in ranks])
+        trains, dense = by_tile[homes(self.tt.layout, ranks)].mean(axis=1).max(axis=0)
+        trains = PADDING_SHARE * each[max(each)] + (1 - PADDING_SHARE) * trains
+        return trains + MIXING * dense if dense else trains * thinning
 
-    def _cheapest(self, ranks: Ranks, room: float) -> Ranks:
+    def _cheapest(self, ranks: Ranks, room: float, thinning: float) -> Ranks:
         """With the tiles above some rank dense, if there is room for so many."""
         limits = sorted({0, *filter(None, ranks)}, reverse=True)
         choices = [[rank if rank and rank <= limit else None for rank in ranks] for limit in limits]
-        return min([ranks, *(one for one in choices if one.count(None) <= room)], key=self._cost)
+        fitting = (one for one in choices if one.count(None) <= room)
+        return min([ranks, *fitting], key=partial(self._cost, thinning=thinning))
 
     @cached_property
     def _hopeless(self) -> bool:
@@ -127,7 +134,7 @@ class SwitchingSolver:
         ranks = [] if self._hopeless else self.tt.policy.capacities(self.tt.size)
         return max((r for r in ranks if self._cost([r] * self._tiles) < RETURN_BELOW), default=0)
 
-    def _say(self, action: str, tried: Ranks, chosen: Ranks) -> None:
+    def _say(self, action: str, tried: Ranks, chosen: Ranks, thinning: float) -> None:
         """`tried` has the ranks that were weighed, of which `chosen` keeps some."""
         dense = [str(tile) for tile, rank in enumerate(chosen) if not rank]
         if 0 < len(dense) < self._tiles:
@@ -135,7 +142,7 @@ class SwitchingSolver:
         ranks = chosen if any(chosen) else tried
         self.notes.append(
             f"{action}: at rank {max(filter(None, ranks))} a TT step should take "
-            f"{self._cost(ranks):.2g} dense ones"
+            f"{self._cost(ranks, thinning):.2g} dense ones"
         )
 
     def start(self) -> Any:
@@ -143,12 +150,13 @@ class SwitchingSolver:
             self.notes.append("starting dense: on so small a grid, TT should be slower")
             return self.dense.start()
         source = self.tt.snapshot(state := self.tt.start())
-        chosen, self.tt.peak_rank = self._cheapest(source.ranks, self._room), 0
+        thinning = self._thinning(state)
+        chosen, self.tt.peak_rank = self._cheapest(source.ranks, self._room, thinning), 0
         if not any(chosen):
             self.tt.notes.clear()
-            self._say("starting dense", source.ranks, chosen)
+            self._say("starting dense", source.ranks, chosen, thinning)
             return self.dense.start()
-        self._say("starting in TT", source.ranks, chosen)
+        self._say("starting in TT", source.ranks, chosen, thinning)
         if all(chosen):
             self.tt.peak_rank = source.rank
             return state
@@ -174,14 +182,16 @@ class SwitchingSolver:
             found = handover.compressible(source, self.tt, self._rank_to_return)
         for tile, (_, rank) in found.items():
             tried[tile] = rank
-        chosen = self._cheapest(tried, self._room)
+        thinning = self._thinning(state)
+        chosen, cost = self._cheapest(tried, self._room, thinning), self._cost(now, thinning)
         returns = any(chosen[tile] for tile in found)
-        if self._cost(chosen) >= self._cost(now) * (RETURN_BELOW if returns else 1 / LEAVE_ABOVE):
-            is_cramped = self._cost(now) > LEAVE_ABOVE * self._cost(self._cheapest(now, math.inf))
-            if is_cramped and NO_ROOM not in self.notes:
+        if self._cost(chosen, thinning) >= cost * (RETURN_BELOW if returns else 1 / LEAVE_ABOVE):
+            ideal = self._cost(self._cheapest(now, math.inf, thinning), thinning)
+            if cost > LEAVE_ABOVE * ideal and NO_ROOM not in self.notes:
                 self.notes.append(NO_ROOM)
             return state
-        self._say(f"step {step}, switching to {'TT' if any(chosen) else 'dense'}", tried, chosen)
+        action = f"step {step}, switching to {'TT' if any(chosen) else 'dense'}"
+        self._say(action, tried, chosen, thinning)
         if not any(chosen):
             return handover.to_dense(source, self.dense, step)
         tiles = handover.tiles_of(source)

@@ -100,7 +100,7 @@ class TimeMean:
         if backend_of(state) == "dense":
             self._whole = self._placed(gather(self._sum()) + weight * gather(state.fields))
             return
-        bases, core = (np.array(gather(array), np.float64) for array in state.factors)
+        bases, core = map(np.array, self._tt.on_host(state).factors)
         if state.whole is not None:
             total = np.array(gather(self._sum()))
             for tile, fields in slots.by_tile(gather(state.whole), gather(state.slots)).items():

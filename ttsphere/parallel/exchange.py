@@ -21,8 +21,14 @@ from ttsphere.sphere.topology import SIDES, links
 class Schedule:
     stages: list[list[Pair]]  # the pairs of devices that swap in each stage
     sent: list[np.ndarray]  # for each stage, (device, slot): which of its strips a device sends
-    source: np.ndarray  # (device, strip): its place among the device's own and received strips
-    reversed: np.ndarray  # (device, strip)
+    source: Any  # (device, strip): its place among the device's own and received strips
+    reversed: Any  # (device, strip)
+    # Whether every device gets all the strips instead. The tables are then this device's alone.
+    gathers: bool = False
+
+    @property
+    def is_local(self) -> bool:
+        return not (self.stages or self.gathers)
 
 
 @cache
@@ -46,6 +52,13 @@ def schedule(tiles_per_edge: int, devices: int) -> Schedule:
     return Schedule(stages, sent, source.astype(np.int32), backwards)
 
 
+def among_moved(tiles_per_edge: int, tiles: jax.Array, places: jax.Array) -> Schedule:
+    """For a device that holds these `tiles`, if `places` has each tile's place on the mesh."""
+    table = jnp.array([[link[:3] for link in sides] for sides in links(tiles_per_edge)], jnp.int32)
+    across, side, backwards = table[tiles].reshape(-1, 3).T[:, None]
+    return Schedule([], [], places[across] * SIDES + side, backwards > 0, gathers=True)
+
+
 def collect(strips: jax.Array, plan: Schedule) -> tuple[jax.Array, Any, Any]:
     """A device's own and received strips; which of them lies across each side, and if reversed."""
 
@@ -53,7 +66,7 @@ def collect(strips: jax.Array, plan: Schedule) -> tuple[jax.Array, Any, Any]:
         return jnp.asarray(table)[jax.lax.axis_index(AXIS)] if plan.stages else table[0]
 
     own = strips.reshape(-1, *strips.shape[2:])
-    pool = [own]
+    pool = [jax.lax.all_gather(own, AXIS, tiled=True) if plan.gathers else own]
     for pairs, sent in zip(plan.stages, plan.sent, strict=True):
         both_ways = pairs + [pair[::-1] for pair in pairs]
         pool.append(jax.lax.ppermute(own[mine(sent)], AXIS, both_ways))

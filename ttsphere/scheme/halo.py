@@ -103,7 +103,7 @@ def ghost_lines(
     outer, band = strips[:, :, : weights.shape[2]], weights.shape[3] // 2
     if threads and not tiled:
         # The kernel reads only the outer lines, so on one device nothing need be copied.
-        pool, source, backwards = collect(outer if plan.stages else strips, plan)
+        pool, source, backwards = collect(strips if plan.is_local else outer, plan)
     else:
         extended = extend(swap(outer, plan), plan, tiled, band)
         if not threads:

@@ -56,7 +56,7 @@ class Piece(NamedTuple):
 
     first: Int
     cells: Int
-    size: int
+    size: Int | int
     across: Array  # the metric tables
     along: Array
     mends: tuple[Array, Array] | None  # the rim's, on the sides beside the lines and at their ends
@@ -152,6 +152,51 @@ class LineLoops:
             self._store_flux(out, cell, window, metric, self._cell_metric(cell))
         self._mend_between(edge, out)
 
+    def flux_within(
+        self, line: Array, index: Int, mended_at: Int, upcoming: Sequence[Array] = ()
+    ) -> None:
+        """Between the cells of line number `index`, into the last line of `edges`."""
+        halo, within, metric = self.stencil.halo, self.edges[2], self._line_metric(index)
+        with self.code.loop(0, self.count + 1, LANES) as cell:
+            for stream in upcoming:
+                stream[cell].prefetch()
+            window = [self._rows(line, cell + shift, self.within) for shift in range(-halo, halo)]
+            self._store_flux(within, cell, window, self._cell_metric(cell), metric)
+        self._mend_within(mended_at, within)
+
+    def update(
+        self,
+        line: Array,
+        index: Int,
+        edges: Sequence[Array],
+        following: Array,
+        start: Array,
+        out: Array,
+        reads: Sequence[Array] = (),
+        upcoming: Sequence[Array] = (),
+    ) -> None:
+        """`edges` has the fluxes on a cell's four sides, and `following` the next one's metric."""
+        code, variables = self.code, range(self.stencil.equation.variables)
+        metric, next_normal = self._line_metric(index), self._line_metric(index + 1).normal
+        with code.loop(0, self.count, LANES) as cell:
+            for stream in upcoming:
+                stream[cell].prefetch()
+            low, high, before, after = (self._rows(one, cell, range(self.outputs)) for one in edges)
+            left = self.count - cell
+            first = [start[variable, cell].load(left) for variable in variables]
+            first += [row[cell].load(left) for row in reads]
+            here, ahead = (
+                self._cell_metric(cell),
+                unpack(self._rows(following, cell, range(ENTRIES))),
+            )
+            sides = (
+                Side(low, high, metric.normal, next_normal),
+                Side(before, after, here.normal, ahead.normal),
+            )
+            arguments = self._fields(line, cell), first, (metric, here), sides, self.scalars
+            for variable, value in enumerate(pointwise(code, self.stencil.at_cell, *arguments)):
+                out[variable, cell].store(value, left)
+
     def finish(
         self,
         line: Array,
@@ -164,37 +209,10 @@ class LineLoops:
         upcoming: Sequence[Array] = (),
     ) -> None:
         """Write line number `index` after the stage, given the fluxes on its two sides."""
-        code, halo, within = self.code, self.stencil.halo, self.edges[2]
-        variables = range(self.stencil.equation.variables)
+        variables, within = range(self.stencil.equation.variables), self.edges[2]
         slots = range(given_slots(self.stencil.equation))
         reads = [] if given is None else [given[slot] for slot in slots]
-        metric = self._line_metric(index)
-        with code.loop(0, self.count + 1, LANES) as cell:
-            for variable in variables:
-                start[variable, cell].prefetch()
-                out[variable, cell].prefetch()
-            for row in reads:
-                row[cell].prefetch()
-            window = [self._rows(line, cell + shift, self.within) for shift in range(-halo, halo)]
-            self._store_flux(within, cell, window, self._cell_metric(cell), metric)
-        self._mend_within(index, within)
-
-        next_normal = self._line_metric(index + 1).normal
-        with code.loop(0, self.count, LANES) as cell:
-            for stream in upcoming:
-                stream[cell].prefetch()
-
-            def read(edges: Array, shift: int = 0) -> list[Raw]:
-                return [edges[i, cell + shift] for i in range(self.outputs)]
-
-            left = self.count - cell
-            first = [start[variable, cell].load(left) for variable in variables]
-            first += [row[cell].load(left) for row in reads]
-            here, ahead = self._cell_metric(cell), self._cell_metric(cell + 1)
-            sides = (
-                Side(read(low), read(high), metric.normal, next_normal),
-                Side(read(within), read(within, 1), here.normal, ahead.normal),
-            )
-            arguments = self._fields(line, cell), first, (metric, here), sides, self.scalars
-            for variable, value in enumerate(pointwise(code, self.stencil.at_cell, *arguments)):
-                out[variable, cell].store(value, left)
+        streams = [array[variable] for variable in variables for array in (start, out)]
+        self.flux_within(line, index, index, streams + reads)
+        edges = low, high, within, within + 1
+        self.update(line, index, edges, self.along + 1, start, out, reads, upcoming)

@@ -68,10 +68,28 @@ def _point(grid: Grid, cells: np.ndarray, direction: np.ndarray, centre: np.ndar
     return Point(tangent * direction + centre / 2, 1 + tangent**2, normal)
 
 
+def _entries(size: int) -> np.ndarray:
+    """With room past the last edge for whole vectors."""
+    return np.arange(round_up(size + 1, 8) + 8 + SHIFT)
+
+
+def on_cells(whole: np.ndarray, cells: np.ndarray, size: int) -> np.ndarray:
+    """The `tables` of tiles that have only these rows and columns, of `size`."""
+    count = cells.shape[-1]
+
+    def rows(which: slice, shift: int) -> np.ndarray:
+        wanted = _entries(count) - shift
+        inside = wanted.clip(0, count - 1)
+        real = (cells[..., inside] + (wanted - inside) + shift).clip(0, size + 2 * SHIFT)
+        return np.take_along_axis(whole[:, :, which], real[:, :, None], axis=-1)
+
+    return np.concatenate([rows(slice(ENTRIES), 0), rows(slice(ENTRIES, None), SHIFT)], axis=2)
+
+
 def tables(grid: Grid) -> np.ndarray:
-    """Shaped (tile, axis, row, length), with room past the last edge for whole vectors."""
+    """Shaped (tile, axis, row, length)."""
     size = grid.tile_size
-    entries = np.arange(round_up(size + 1, 8) + 8 + SHIFT)
+    entries = _entries(size)
     index, ghosted = entries.clip(0, size), (entries - SHIFT).clip(-NEAR, size + NEAR - 1)
     result = np.empty((grid.tile_count, 2, POINT_ROWS.stop, len(index)))
     for tile in range(grid.tile_count):

@@ -88,20 +88,27 @@ def _plain_outflow(
 
 
 @jax.named_scope("mass")
-def rim(
+def outflow(
     layout: Layout,
     groups: Sequence[Sides],
     metric: jax.Array,
     shares: jax.Array,
     scalars: jax.Array,
-) -> Rim:
+) -> jax.Array:
     """`groups` are the variables and any fixed fields, and `shares` the `outflow_shares`."""
     arguments = layout.stencil, groups, metric, scalars, shares
     threads = layout.threads
-    outflow = side_kernels.outflow(*arguments, threads) if threads else _plain_outflow(*arguments)
-    if layout.stencil.order == 2:  # both sides have the same flux
+    return side_kernels.outflow(*arguments, threads) if threads else _plain_outflow(*arguments)
+
+
+@jax.named_scope("mass")
+def rim(layout: Layout, outflow: jax.Array, metric: jax.Array, is_exact: bool = True) -> Rim:
+    """`is_exact` is false for an outflow that is interpolated along the sides."""
+    if layout.stencil.order == 2 and is_exact:  # both sides have the same flux
         return Rim(-outflow.sum(axis=(1, 3)), None)
     theirs, size = swap(outflow, layout.plan), outflow.shape[-1]
+    if layout.stencil.order == 2:
+        return Rim(0.5 * jnp.sum(theirs - outflow, axis=(1, 3)), None)
     weights = unpack(jnp.moveaxis(metric[..., :size], 2, 0)).cell_weight[:, [1, 1, 0, 0], None]
     half = (-OUTWARDS[:, None, None] / (2 * END_WEIGHTS[0])).astype(outflow.dtype)
     inflow = jnp.sum(0.5 * weights * (theirs - outflow), axis=(1, 3))

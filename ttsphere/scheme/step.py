@@ -1,6 +1,6 @@
 """One time step of a flow, for a state in any form: the stages, damping and positivity."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import jax
@@ -12,7 +12,7 @@ from ttsphere.equations.runge_kutta import Stage, integrate
 from ttsphere.parallel.mesh import AXIS
 from ttsphere.scheme import laplacian, metric
 from ttsphere.scheme.layout import Layout
-from ttsphere.scheme.rim import Sides, outflow_shares, rim
+from ttsphere.scheme.rim import Sides, outflow, outflow_shares, rim
 from ttsphere.sphere.ghosts import ghost_weights
 
 State = TypeVar("State")
@@ -92,7 +92,14 @@ class Form(Protocol[State]):
         """The values, raised to a floor for each variable."""
 
 
-def take_step(layout: Layout, tables: FlowTables, form: Form[State], state: State) -> State:
+def take_step(
+    layout: Layout,
+    tables: FlowTables,
+    form: Form[State],
+    state: State,
+    own_stage: Callable[[State, Any, Stage], Any] | None = None,
+) -> State:
+    """`own_stage` is for a form whose strips need more work, before and after the exchange."""
     stencil = layout.stencil
 
     def staged(state: State, base: Any, stage: Stage) -> Any:
@@ -101,11 +108,12 @@ def take_step(layout: Layout, tables: FlowTables, form: Form[State], state: Stat
         scalars = stencil.scalars(stage, form.step, tables.dt)
         if stencil.order > 2 or form.counts_inflow:
             sides = [(strips, halo), *form.fixed_sides]
-            inflow, mends = rim(layout, sides, tables.metric, tables.outflow_shares, scalars)
+            leaving = outflow(layout, sides, tables.metric, tables.outflow_shares, scalars)
+            inflow, mends = rim(layout, leaving, tables.metric)
         return form.staged(state, base, stage, scalars, Borders(halo, inflow, mends))
 
-    loop = not layout.threads
-    state = integrate(stencil.table, staged, form.made, state, form.values(state), loop)
+    loop, evaluate = not layout.threads, own_stage or staged
+    state = integrate(stencil.table, evaluate, form.made, state, form.values(state), loop)
     if tables.strengths is not None:
         state = _damped(layout, tables, form, state)
     return _nonnegative(layout, form, state) if layout.discretisation.positive else state

@@ -41,9 +41,9 @@ def unpadded(factors: Factors) -> Factors:
 
 
 def padded(factors: Factors, rank: int) -> Factors:
-    more = (0, rank - factors.core.shape[-1])
-    bases = np.pad(factors.bases, [(0, 0), more, (0, 0)])
-    return Factors(bases, np.pad(factors.core, [(0, 0), more, more]))
+    more, same = (0, rank - factors.core.shape[-1]), [(0, 0)] * (factors.core.ndim - 2)
+    bases = np.pad(factors.bases, [*same, more, (0, 0)])
+    return Factors(bases, np.pad(factors.core, [*same, more, more]))
 
 
 def to_train(factors: Factors) -> TensorTrain:

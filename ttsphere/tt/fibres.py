@@ -10,6 +10,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from ttsphere.tt.factors import Factors
 from ttsphere.tt.linalg import Linalg
@@ -139,9 +140,15 @@ def refit(
 
     inverses = interpolators(linalg, bases, picks, unused)
     # Columns + rows - crossings: half of the crossings comes off each of the first two.
-    crossings = jnp.take_along_axis(flat, picks[:, :, None], axis=-1, mode="clip")
-    excess = linalg.matmul(crossings, -0.5 * inverses, transpose_b=True)
-    along = linalg.matmul(values, modes, transpose_b=True, add=excess)
+    if subspace is None:
+        train, axis = np.ogrid[:batch, :2]
+        where = train[..., None], axis[..., None], slice(None), picks
+        tests = modes.at[where].add(-0.5 * inverses.mT, mode="drop")
+        along = linalg.matmul(flat, tests, transpose_b=True)
+    else:  # the fibres are many times longer than the modes, and are read only at the crossings
+        crossings = jnp.take_along_axis(flat, picks[:, :, None], axis=-1, mode="clip")
+        excess = linalg.matmul(crossings, -0.5 * inverses, transpose_b=True)
+        along = linalg.matmul(values, modes, transpose_b=True, add=excess)
     along = along.reshape(batch, 2, fields, count, rank).mT.reshape(batch, 2, -1, count)
     halves = linalg.matmul(along, inverses[:, ::-1], transpose_b=True)
     halves = halves.reshape(batch, 2, fields, rank, rank)

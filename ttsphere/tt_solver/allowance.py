@@ -117,7 +117,7 @@ def cell_tails(factors: Factors, allowed: Allowance) -> Any:
     return tails(factors.core / allowed.cell[:, None, None] * reach)
 
 
-def modes_needed(factors: Factors, rule: Rule, allowed: Allowance) -> Any:
-    """For each tile."""
-    in_rms = tails(factors.core / allowed.rms[:, None, None]) > factors.bases.shape[-1]
+def modes_needed(factors: Factors, rule: Rule, allowed: Allowance, size: int = 0) -> Any:
+    """For each tile. `size` is its side, if the bases do not have every cell."""
+    in_rms = tails(factors.core / allowed.rms[:, None, None]) > (size or factors.bases.shape[-1])
     return (in_rms | (rule.is_default & (cell_tails(factors, allowed) > 1))).sum(axis=-1)

@@ -26,6 +26,8 @@ from ttsphere.tt_solver.step import NEVER, TTState
 UNDO_ABOVE = 3
 # and by this many times its weakest mode. A smaller miss is truncation, which the rank answers.
 UNEXPLAINED = 10
+# A thinned step is undone if it loses more allowances than this between its nodes.
+COARSE_ABOVE = 2
 # A step that is kept with a miss of more allowances than this is reported.
 DOUBT_ABOVE = 30
 # A forcing is sudden if the bases lack this share of it. Lines were then chosen without it.
@@ -57,6 +59,7 @@ class Evidence(NamedTuple):
 
     needed: Any
     has_missed: Any
+    is_too_coarse: Any  # a thinned tile, for its nodes
     extent: Any
     shapes: Any  # as in `probes.Findings`
     forcing: Any  # (tile, axis, line): `Sighting.new`, in allowances. None if it is not watched
@@ -76,7 +79,7 @@ def _extent(layout: Layout, state: TTState, added: jax.Array) -> Extent:
 
     `added` is the most that a forcing added, which counts even if the step missed it.
     """
-    rows = jnp.take_along_axis(state.bases, state.picks[:, :, None], axis=-1, mode="clip")
+    rows = jnp.take_along_axis(state.unscaled.bases, state.picks[:, :, None], axis=-1, mode="clip")
     values = jnp.einsum(
         "tai,tfab,tbj->ftij", rows[:, 0], state.core, rows[:, 1], precision="highest"
     )
@@ -95,7 +98,8 @@ def _judged(
     layout: Layout, tables: Any, step: Step, is_sampled: bool, orders: Orders, outcome: Outcome
 ) -> Outcome:
     state, rule, equation = outcome.state, orders.rule, layout.stencil.equation
-    allowing = partial(allowance, equation, state.bases.shape[-1], rule)
+    size = layout.discretisation.grid.tile_size
+    allowing = partial(allowance, equation, size, rule)
     before = allowing(Extent(*state.extent[0]))
     after, misses = step(before.weight, state)
 
@@ -109,10 +113,13 @@ def _judged(
     extent = Extent(*jnp.where(jnp.isfinite(jnp.stack(extent)), jnp.stack(extent), state.extent[0]))
     allowed = allowing(extent)
     found = probes.findings(misses, allowed.cell, after.bases)
-    needed = modes_needed(after.factors, rule, allowed)
+    needed = modes_needed(after.unscaled, rule, allowed, size)
+    # Written so that a thinned step that breaks down is too coarse, and is tried in every cell.
+    is_fine = probes.between_nodes(misses, allowed, size) <= COARSE_ABOVE
+    is_too_coarse = jnp.broadcast_to(~is_fine, needed.shape)
 
     last = ranks_of(state.bases)[:, None] - 1
-    weakest = jnp.take_along_axis(cell_tails(after.factors, allowed), last, axis=1)[:, 0]
+    weakest = jnp.take_along_axis(cell_tails(after.unscaled, allowed), last, axis=1)[:, 0]
     limit = jnp.fmax(UNDO_ABOVE, UNEXPLAINED * weakest)
     has_missed, worst, new = found.worst > limit, found.worst, None
     if sighting and is_sampled:
@@ -125,7 +132,8 @@ def _judged(
     is_stale = abs(jnp.log(allowed.weight / before.weight)).max() > jnp.log(STALE)
 
     local = [needed.max(), has_missed.any() | is_stale, jnp.isnan(after.core).any()]
-    local += [jnp.any(needed > orders.grow_above), jnp.any(needed < orders.shrink_below)]
+    is_cramped = jnp.any((needed > orders.grow_above) | is_too_coarse)
+    local += [is_cramped, jnp.any(needed < orders.shrink_below)]
     most, amiss, broken, must_grow, may_shrink = jax.lax.pmax(
         jnp.array(local, dtype=jnp.int64), AXIS
     )
@@ -148,7 +156,9 @@ def _judged(
     )
     return Outcome(
         jax.tree.map(partial(jnp.where, is_undone), state, after),
-        Evidence(needed.astype(jnp.int32), has_missed, after.extent, found.shapes, new),
+        Evidence(
+            needed.astype(jnp.int32), has_missed, is_too_coarse, after.extent, found.shapes, new
+        ),
         may_shrink > 0,
         jnp.where(is_undone, outcome.most_needed, jnp.maximum(most, outcome.most_needed)),
         is_undone,
@@ -163,12 +173,12 @@ def no_evidence(layout: Layout, is_sampled: bool, state: TTState) -> Evidence:
     if is_sampled and getattr(layout.stencil.equation, "forcing", None):
         lines = watch.lattice(layout.discretisation.grid, 0)
         forcing = jnp.zeros((tiles, *lines.shape), state.core.dtype)
-    flags = jnp.zeros(tiles, jnp.int32), jnp.zeros(tiles, bool)
+    flags = jnp.zeros(tiles, jnp.int32), jnp.zeros(tiles, bool), jnp.zeros(tiles, bool)
     return Evidence(*flags, state.extent, shapes, forcing)
 
 
 def run(
-    layout: Layout, step: Callable, is_sampled: bool, tables: Any, state: TTState, orders: Orders
+    layout: Layout, tables: Any, state: TTState, orders: Orders, step: Callable, is_sampled: bool
 ) -> Outcome:
     """`step` takes the layout and the tables, and is then a `Step`."""
 
@@ -182,7 +192,7 @@ def run(
     judged = partial(_judged, layout, tables, partial(step, layout, tables), is_sampled, orders)
     outcome = jax.lax.while_loop(unfinished, judged, first)
     linalg, picks = linalg_for(layout), outcome.state.picks.clip(0, state.bases.shape[-1] - 1)
-    groups = [outcome.state.factors, *(train.factors for train in tables.fixed)]
+    groups = [outcome.state.unscaled, *(train.factors for train in tables.fixed)]
     samples = [fibres.sample(linalg, group, picks) for group in groups]
     fields = [values[:, :, f] for values in samples for f in range(values.shape[2])]
     return outcome._replace(faulty=outcome.faulty | is_faulty(layout.stencil.equation, fields))

@@ -28,7 +28,7 @@ class Windows(NamedTuple):
     halo: jax.Array
 
 
-def _expand(
+def expand_rows(
     code: Code,
     amounts: Sequence[Array],
     basis: Array,
@@ -98,10 +98,10 @@ class Expansion:
                 lines = range(top, min(top + height, self.lines))
                 rows = [amounts[line, field] for line in lines]
                 outs = [window[line, field, cell] for line in lines]
-                _expand(code, rows, self.basis + cell, self.rank, outs, BLOCK)
+                expand_rows(code, rows, self.basis + cell, self.rank, outs, BLOCK)
         rows = [amounts[self.halo, field] for field in range(self.fields)]
         outs = [self.ends[field] for field in range(self.fields)]
-        _expand(code, rows, self.basis + self.layout.piece, self.rank, outs, ENDS // LANES)
+        expand_rows(code, rows, self.basis + self.layout.piece, self.rank, outs, ENDS // LANES)
 
     def add_halo(
         self, window: Array, axis: Int, index: Int, first: Int, count: Int, size: int

@@ -64,7 +64,13 @@ class Mending:
         tiles, _, _, size = state.bases.shape
         # For each tile and axis, what the bases should hold, in allowances.
         self.shapes = [[np.empty((0, size))] * 2 for _ in range(tiles)]
-        self._tries = self._tries_at_cap = 0
+        self.latest = state  # what the last try started from
+        self._tries = self._tries_at_cap = self.coarse_tries = 0
+
+    @property
+    def may_thin(self) -> bool:
+        """New nodes are tried once. If the step still fails, it is taken in every cell."""
+        return self.coarse_tries < 2 and self._tries < PATIENCE
 
     @property
     def is_spent(self) -> bool:

@@ -118,7 +118,7 @@ def run(
 ) -> checked.Outcome:
     """As `checked.run`."""
     dense_tables = _dense_tables(layout, tables, slots.places(state))
-    outcome = checked.run(layout, partial(_step, dense_tables), True, tables, state, orders)
+    outcome = checked.run(layout, tables, state, orders, partial(_step, dense_tables), True)
     groups = [outcome.state.whole, *(group.fields for group in dense_tables.fixed)]
     fields = [field for group in groups for field in group.swapaxes(0, 1)]
     faulty = is_faulty(layout.stencil.equation, fields, (state.slots != VACANT)[:, None, None])

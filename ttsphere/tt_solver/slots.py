@@ -19,11 +19,11 @@ def by_tile(whole: Any, slots: Any) -> dict[int, np.ndarray]:
     return {int(tile): fields for tile, fields in pairs if tile != VACANT}
 
 
-def dealt(tiles: Mapping[int, np.ndarray], count: int, devices: int) -> dict[str, Any]:
-    """A state's `whole` and `slots`, where `count` tiles lie on so many devices."""
+def dealt(tiles: Mapping[int, np.ndarray], homes: np.ndarray) -> dict[str, Any]:
+    """A state's `whole` and `slots`. `homes` has each device's tiles."""
     if not tiles:
         return {"whole": None, "slots": None}
-    held = [[t for t in sorted(tiles) if t * devices // count == one] for one in range(devices)]
+    held = [[tile for tile in own if tile in tiles] for own in homes.tolist()]
     most = max(map(len, held))
     slots = np.array([own + [VACANT] * (most - len(own)) for own in held], np.int32).ravel()
     nothing = np.zeros_like(next(iter(tiles.values())))

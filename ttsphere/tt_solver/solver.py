@@ -1,6 +1,6 @@
 """The compressed solver: steps on the devices, and changes of rank on the host between them."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -23,6 +23,7 @@ from ttsphere.tt import TensorTrain, fibres
 from ttsphere.tt.factorise import single_threaded
 from ttsphere.tt.factors import Factors, ranks_of
 from ttsphere.tt_solver import (
+    balance,
     checked,
     diffusion,
     filled,
@@ -31,6 +32,7 @@ from ttsphere.tt_solver import (
     reshaping,
     slots,
     start,
+    thinned,
 )
 from ttsphere.tt_solver import step as stepping
 from ttsphere.tt_solver.allowance import (
@@ -54,6 +56,7 @@ from ttsphere.tt_solver.policy import (
 from ttsphere.tt_solver.preparation import FIXED_RANK_LIMIT, WIND_MARGIN, Preparation
 from ttsphere.tt_solver.snapshot import TTSnapshot, areas_on_core, tile_sums
 from ttsphere.tt_solver.step import NEVER, UNCHOSEN, TTState, TTTables
+from ttsphere.tt_solver.thinning import Thinning
 
 # A train, or the fields of a dense tile.
 Tile = TensorTrain | np.ndarray
@@ -87,6 +90,8 @@ class TTSolver(ShardedSolver[TTState]):
         self.prepared = Preparation(problem, discretisation, policy, self._note)
         self._space = self.prepared.space
         self._whole_from = whole_from(self.size, bool(self.layout.stencil.levels))
+        self.thinning = Thinning(self.prepared, self.layout)
+        self._thinned_tables: tuple[Hashable, Any] = None, None
         self.peak_rank = 0
 
     @cached_property
@@ -159,8 +164,8 @@ class TTSolver(ShardedSolver[TTState]):
         self._report_need(int(needed.max()))
         state = self._fresh(factors, step, extent, missed)
         factors = self.at_rank(state, self.policy.ranks_for(needed, self._space))
-        arrays = self._holding(state, factors, keep_mass=False)._asdict()
-        return self.restore(arrays | slots.dealt(whole, len(tiles), 1))
+        state = self._holding(state, factors, keep_mass=False)
+        return self.placed(state._replace(**slots.dealt(whole, np.arange(len(tiles))[None])))
 
     def _fresh(self, factors: Factors, step: Any, extent: np.ndarray, missed: Any) -> TTState:
         tiles, variables = factors.core.shape[:2]
@@ -183,7 +188,7 @@ class TTSolver(ShardedSolver[TTState]):
         pins = np.sum(self.prepared.pins >= 0, axis=-1).max(axis=-1)
         own = [count(int(r), pins=int(p)) for r, p in zip(ranks_of(bases), pins, strict=True)]
         lines = np.arange(count(bases.shape[2], pins=self.prepared.pins.shape[-1]))
-        picks = np.where(lines < np.array(own)[:, None], UNCHOSEN, self.size)
+        picks = np.where(lines < np.array(own)[:, None], UNCHOSEN, bases.shape[-1])
         return np.repeat(picks[:, None], 2, axis=1).astype(np.int32)
 
     def _holding(self, state: TTState, factors: Factors, keep_mass: bool = True) -> TTState:
@@ -199,8 +204,20 @@ class TTSolver(ShardedSolver[TTState]):
         picks = self._unchosen(bases)
         return state._replace(bases=bases, core=core, picks=picks, mass=mass, error=error)
 
-    def restore(self, arrays: Mapping[str, np.ndarray | jax.Array]) -> TTState:
-        rank = arrays["core"].shape[-1]
+    def placed(self, state: TTState, lacking: Any = None, may_thin: bool = True) -> TTState:
+        """A state on the host that has every cell, on the devices: thinned, if that pays."""
+        state = self.thinning.thinned(state, lacking) if may_thin else state
+        return self.restore(state._replace(picks=self._unchosen(state.bases))._asdict())
+
+    def on_host(self, state: TTState) -> TTState:
+        """With every cell. Every process must call it."""
+        return self.thinning.unthinned(_on_host(state))
+
+    def restore(self, arrays: Mapping[str, Any]) -> TTState:
+        if arrays.get("nodes") is not None and not self.thinning.is_possible:  # other options
+            thin = TTState._make(map(arrays.get, TTState._fields))
+            return self.placed(self.thinning.unthinned(jax.tree.map(np.asarray, thin)))
+        ranks = ranks_of(np.asarray(arrays["bases"]))
         if "extent" not in arrays:  # a checkpoint of the first release, whose error is unknown
             factors = Factors(np.asarray(arrays["bases"]), np.asarray(arrays["core"]))
             fresh = self._fresh(factors, arrays["step"], reshaping.extent_of(factors), np.nan)
@@ -208,16 +225,17 @@ class TTSolver(ShardedSolver[TTState]):
         if arrays["picks"].shape != (unchosen := self._unchosen(np.asarray(arrays["bases"]))).shape:
             arrays = {**arrays, "picks": unchosen}
         whole = slots.by_tile(arrays.get("whole"), arrays.get("slots"))
-        arrays = {
-            **arrays,
-            **slots.dealt(whole, len(arrays["core"]), self.discretisation.mesh.size),
-        }
+        arrays, rank = {**arrays, **slots.dealt(whole, self._homes(ranks, whole))}, int(ranks.max())
         with jax.enable_x64(True):
-            state = self.layout.place(TTState._make(arrays[name] for name in TTState._fields))
+            state = self.layout.place(TTState._make(map(arrays.get, TTState._fields)))
         self.peak_rank = max(self.peak_rank, rank)
         if fills_tile(rank, self.size):
             self._note(notes.DENSE_IS_FASTER)
         return state
+
+    def _homes(self, ranks: np.ndarray, dense: Container[int]) -> np.ndarray:
+        own = [None if tile in dense else int(rank) for tile, rank in enumerate(ranks)]
+        return balance.homes(self.layout, own)
 
     def ranks(self, state: TTState) -> np.ndarray:
         """The modes that each tile stores."""
@@ -225,10 +243,12 @@ class TTSolver(ShardedSolver[TTState]):
 
     def forms_tiles(self, state: TTState) -> bool:
         never = self._space < self.size or isinstance(self.problem.equation, Diffusion)
-        return not never and state.whole is None and state.core.shape[-1] >= self._whole_from
+        is_plain = state.whole is None and state.nodes is None
+        return not never and is_plain and state.core.shape[-1] >= self._whole_from
 
+    @single_threaded
     def snapshot(self, state: TTState) -> TTSnapshot:
-        own, grid = _on_host(state), self.discretisation.grid
+        own, grid = self.on_host(state), self.discretisation.grid
         extent = Extent(*own.extent[0].astype(self.discretisation.precision))
         parts = self.prepared.areas, self.prepared.rule, extent, own.error, int(own.step)
         whole = slots.by_tile(own.whole, own.slots)
@@ -249,11 +269,24 @@ class TTSolver(ShardedSolver[TTState]):
         """The pure step at this state's rank, as `checked.run` takes it."""
         if isinstance(self.problem.equation, Diffusion):
             return diffusion.step
+        if state.nodes is not None:
+            return thinned.step
         return filled.step if self.forms_tiles(state) else stepping.probed_step
+
+    def _tables_of(self, state: TTState) -> TTTables:
+        if state.nodes is None:
+            return self.fed or self.tables
+        nodes, rank = gather(state.nodes), state.core.shape[-1]
+        if (key := (nodes.tobytes(), rank)) != self._thinned_tables[0]:
+            tables: Any = self.thinning.tables(_on_host(self.tables), nodes, rank)
+            # The largest of them are on the devices already.
+            placed = self.layout.place(tables._replace(flow=None))
+            self._thinned_tables = key, placed._replace(flow=self.tables.flow)
+        return self._thinned_tables[1]
 
     def _run(self, state: TTState, ranks: np.ndarray, stop: int, last_try: int) -> checked.Outcome:
         rank, step = state.core.shape[-1], self.step_for(state)
-        is_sampled = step is stepping.probed_step
+        is_sampled, tables = step in (stepping.probed_step, thinned.step), self._tables_of(state)
         if self.forms_tiles(state):
             self._note(
                 "the rank has filled the tile: steps form whole tiles while it is "
@@ -261,20 +294,20 @@ class TTSolver(ShardedSolver[TTState]):
             )
         numbers = map(np.int64, (stop, self._bites_above, last_try))
         limits = self.layout.place(list(self.policy.limits_by_tile(ranks, self._space)))
-        arguments = (
-            self.fed or self.tables,
-            state,
-            checked.Orders(self.prepared.rule, *numbers, *limits),
-        )
+        arguments = tables, state, checked.Orders(self.prepared.rule, *numbers, *limits)
         # One array stands for all the evidence, which is split by tile.
         results = checked.Outcome(state, np.empty(1), 0, 0, 0, 0)  # type: ignore[arg-type]
         name: Any = (rank, *(one.core.shape for one in self.fed.read)) if self.fed else rank
+        if state.nodes is not None:
+            name = name, state.nodes.shape
+        loop: Callable = partial(checked.run, step=step, is_sampled=is_sampled)
         if state.whole is not None:
-            name = name, len(state.whole)
-            return self._call(name, partial(mixed.run, self.layout), arguments, results)
-        return self._call(
-            name, partial(checked.run, self.layout, step, is_sampled), arguments, results
-        )
+            name, loop = (name, len(state.whole)), mixed.run
+        tiles = self._homes(ranks, () if state.whole is None else gather(state.slots)).ravel()
+        if not is_sampled or np.all(np.diff(tiles) > 0):
+            return self._call(name, partial(loop, self.layout), arguments, results)
+        moved = self.layout.place(tiles), *arguments
+        return self._call((name, "moved"), partial(balance.run, loop, self.layout), moved, results)
 
     @single_threaded
     def _attempt(self, state: TTState, steps: int) -> tuple[TTState, bool]:
@@ -282,7 +315,10 @@ class TTSolver(ShardedSolver[TTState]):
         while int(state.step) < stop:
             ranks, began = self.ranks(state), int(state.step)
             last_try = began if mending and mending.is_spent else NEVER
-            outcome = self._run(state, ranks, stop, last_try)
+            # Nodes are chosen afresh at every chance to shrink.
+            review = (began // SHRINK_EVERY + 1) * SHRINK_EVERY
+            thins = self.thinning.is_possible and state.whole is None
+            outcome = self._run(state, ranks, min(stop, review) if thins else stop, last_try)
             state = outcome.state
             if int(outcome.faulty):
                 return state, True
@@ -290,17 +326,26 @@ class TTSolver(ShardedSolver[TTState]):
             if int(state.step) > began:
                 mending = None
             if int(outcome.is_undone):
-                mending = mending or Mending(_on_host(state), self.policy, self._space)
-                state = self._mended(mending, _on_host(outcome.evidence), ranks)
-            elif int(outcome.may_shrink) and int(state.step) % SHRINK_EVERY == 0:
-                own, needed = _on_host((state, outcome.evidence.needed))
-                smaller = np.minimum(self.policy.ranks_for(needed, self._space), ranks)
-                state = self.restore(self._holding(own, self.at_rank(own, smaller))._asdict())
+                mending = mending or Mending(self.on_host(state), self.policy, self._space)
+                evidence = _on_host(outcome.evidence)
+                if state.nodes is not None:
+                    shapes = self.thinning.spread_values(gather(state.nodes), evidence.shapes)
+                    evidence = evidence._replace(shapes=shapes)
+                state = self._mended(mending, evidence, ranks)
+            elif (thins or int(outcome.may_shrink)) and int(state.step) % SHRINK_EVERY == 0:
+                own = self.on_host(state)
+                if int(outcome.may_shrink):
+                    wanted = self.policy.ranks_for(gather(outcome.evidence.needed), self._space)
+                    own = self._holding(own, self.at_rank(own, np.minimum(wanted, ranks)))
+                state = self.placed(own)
         self._report_misses(state)
         return state, False
 
     def _mended(self, mending: Mending, evidence: checked.Evidence, ranks: np.ndarray) -> TTState:
         """The state from which to take an undone step again."""
+        if evidence.is_too_coarse.any():  # such a step says nothing of the rank
+            mending.coarse_tries += 1
+            return self.placed(mending.latest, mending.shapes, mending.may_thin)
         state = mending.state._replace(extent=evidence.extent)
         if evidence.forcing is not None:
             cell = self.prepared.allowed(state.extent[0]).cell
@@ -317,7 +362,8 @@ class TTSolver(ShardedSolver[TTState]):
                 "in memory; set --max-rank or loosen --tol"
             )
         factors = reshaping.enriched(self.at_rank(state, ranks), mending.shapes, room)
-        return self.restore(self._holding(state, factors)._asdict())
+        mending.latest = self._holding(state, factors)
+        return self.placed(mending.latest, mending.shapes, mending.may_thin)
 
     @cached_property
     def _forcing(self) -> HostForcing:

@@ -24,10 +24,11 @@ from ttsphere.scheme.step import Borders, FlowTables, take_step
 from ttsphere.sphere.grid import spread
 from ttsphere.tt import fibres
 from ttsphere.tt.factors import Factors, ranks_of, smooth_modes
+from ttsphere.tt_solver.banded import Banded
 from ttsphere.tt_solver.kernel import Windows
 from ttsphere.tt_solver.lines import Fixed, edge_strips, linalg_for, stage_on, windows
 from ttsphere.tt_solver.policy import room_for_pins
-from ttsphere.tt_solver.probes import PROBES, Misses, sweep
+from ttsphere.tt_solver.probes import PROBES, Misses, node_roots, sweep
 from ttsphere.tt_solver.sources import integrated, supply_rates
 
 # Steps between choices of the fibres.
@@ -59,10 +60,34 @@ class TTState(NamedTuple):
     # tile, or VACANT. Such a tile's train is a placeholder.
     whole: Value = None
     slots: Value = None
+    # (tile, axis, node), if it is thinned: the cells that `bases` and `picks` then count
+    nodes: Value = None
 
     @property
     def factors(self) -> Factors:
         return Factors(self.bases, self.core)
+
+    @property
+    def unscaled(self) -> Factors:
+        """Factors whose product is the fields' values: at the nodes, if it has any."""
+        roots = 1 if self.nodes is None else node_roots(self.nodes)[:, :, None]
+        return Factors(self.bases / roots, self.core)
+
+
+class Subtile(NamedTuple):
+    """The cells that a thinned step reads. Every array has the tile first, then the axis."""
+
+    cells: Value
+    places: Value  # of the nodes among the cells
+    nearest: Value  # a node for each cell: itself, if it is one
+    to_cells: Banded  # from thinned bases, as is the next
+    to_errors: Banded
+    sponge: tuple[Banded, Banded]
+    to_sides: Banded  # from values at the nodes to every cell, with the axes in the sides' order
+    metric: Value
+    node_metric: Value
+    next_metric: Value  # of the cell after each node
+    fixed_bases: tuple[Value, ...]
 
 
 class TTTables(NamedTuple):
@@ -72,6 +97,8 @@ class TTTables(NamedTuple):
     ballast: Value  # the singular value that an unused mode is given in choosing bases
     pins: Value  # (tile, axis, line): lines through the fixed fields' features, or None
     given: Factors | None = None  # what the forcing reads
+    smooth: Value = None  # for a thinned state, as is the next: the smooth modes at its nodes
+    subtile: Any = None
 
     @property
     def read(self) -> list[Factors]:
@@ -206,19 +233,22 @@ class Sampled:
     def staged(
         self, state: Held, base: tuple, stage: Stage, scalars: jax.Array, borders: Borders
     ) -> tuple:
-        layout, tables, flow, picks = self.layout, self.tables, self.tables.flow, self.picks
+        layout, flow, picks = self.layout, self.tables.flow, self.picks
         stencil, linalg, (halo, inflow, mends) = layout.stencil, linalg_for(layout), borders
         groups = [windows(linalg, state.factors, halo, picks, stencil.halo), *self.fixed_windows]
         values = stage_on(layout, groups, picks, base[0], flow.metric, scalars, mends, self.given)
-        moment, first, now, supply = Moment.of(scalars), base[1], state.tally, None
+        return values, self.tallied(state, base[1], scalars, inflow)
+
+    def tallied(self, state: Held, first: Tally, scalars: jax.Array, inflow: jax.Array) -> Tally:
+        """The tally after a stage whose base is `first`."""
+        moment, now, supply = Moment.of(scalars), state.tally, None
         if now.supply is not None:
-            trains = [state.factors, *(one.factors for one in tables.fixed)]
-            rates = supply_rates(
-                linalg, stencil.equation, trains, self.given, picks, flow.metric, moment.seconds
-            )
+            trains = [state.factors, *(one.factors for one in self.tables.fixed)]
+            arguments = trains, self.given, self.picks, self.tables.flow.metric, moment.seconds
+            rates = supply_rates(linalg_for(self.layout), self.layout.stencil.equation, *arguments)
             supply = moment.after(first.supply, now.supply, rates)
         missed = jax.tree.map(jnp.zeros_like, now.missed)
-        return values, Tally(moment.after(first.mass, now.mass, inflow), supply, missed)
+        return Tally(moment.after(first.mass, now.mass, inflow), supply, missed)
 
     def diffused(self, state: Held, strength: jax.Array, sides: jax.Array) -> tuple:
         layout, linalg, picks = self.layout, linalg_for(self.layout), self.picks
@@ -242,7 +272,9 @@ class Sampled:
             in_use = np.arange(old.core.shape[-1]) < self.ranks[:, None, None]
             stir = STIR * stir * (in_use[..., None] & in_use[..., None, :])
             old = old._replace(core=old.core * self.weights[:, None, None] + stir)
-        arguments = lines, self.picks, ballast_for(self.tables.ballast, old.bases)
+        weight, smooth = self.tables.ballast, self.tables.smooth
+        ballast = ballast_for(weight, old.bases) if smooth is None else weight * smooth
+        arguments = lines, self.picks, ballast
         options: dict = {"subspace": polynomials(self.layout), "weights": self.weights}
         new, inverses = fibres.refit(
             linalg, old, state.interpolators, *arguments, **options, unused=self.unused
