@@ -1,10 +1,11 @@
 """Does default TT hold every small feature that dense resolves, or say that it does not?
 
-    python validation/small_features.py [--count 200] [--first SEED] [--only SEED,...]
+    python validation/small_features.py [--count 200] [--first SEED] [--only SEED,...] [--n N]
 
 A feature is the dense run less a dense run without it. TT is right if it is within 2% of that
 feature's peak in every cell, and has a source's mass to 1e-3. Whatever is run of the default set is
-kept in results/small_features.json, and summed up in docs/checks.md.
+kept in results/small_features.json, and summed up in docs/checks.md. `--n 512` tries the
+thinned step instead, on the kinds that have no forcing, and only prints.
 """
 
 import argparse
@@ -16,7 +17,16 @@ from pathlib import Path
 
 import jax
 import numpy as np
-from feature_problems import KINDS, STRETCH, Feature, draw, kind_of, problem, shared_equation
+from feature_problems import (
+    FAMILIES,
+    KINDS,
+    STRETCH,
+    Feature,
+    draw,
+    kind_of,
+    problem,
+    shared_equation,
+)
 from speed_common import RESULTS, load, markdown, publish
 
 import ttsphere
@@ -30,6 +40,7 @@ from ttsphere.tt_solver.notes import UNASSURED
 from ttsphere.tt_solver.policy import RankPolicy
 from ttsphere.tt_solver.preparation import Preparation
 from ttsphere.tt_solver.solver import TTSolver
+from ttsphere.tt_solver.thinning import Thinning
 from ttsphere.tt_solver.tolerance import default_tolerance
 
 FILE = RESULTS / "small_features.json"
@@ -59,6 +70,7 @@ class SharingTT(Sharing, TTSolver):
     def __init__(self, *arguments):
         super().__init__(*arguments)
         self.prepared = Padded(*arguments, self._note)
+        self.thinning = Thinning(self.prepared, self.layout)
 
 
 class Padded(Preparation):
@@ -96,10 +108,10 @@ def _end(solver, programs: dict, first: int, steps: int) -> np.ndarray:
     return fields[: solver.problem.equation.variables]
 
 
-def judge(features: list[Feature]):
+def judge(features: list[Feature], is_forced: bool = True):
     """Yields a row for each of these features, which have one family and grid."""
     with jax.enable_x64(True):
-        equation = shared_equation(features[0])
+        equation = shared_equation(features[0]) if is_forced else FAMILIES[features[0].family]
     setup = Discretisation(features[0].grid, features[0].dt, make_mesh(jax.devices()[:1]))
     programs, plain = defaultdict(dict), {}
     for feature in features:
@@ -126,6 +138,7 @@ def judge(features: list[Feature]):
             "error": float(f"{error:.2g}"),
             "mass_error": float(f"{mass:.2g}"),
             "max_rank": solver.peak_rank,
+            "thinned": bool(solver._thinned_tables[0]),
             "verdict": "flagged" if flags else "right" if is_right else "wrong in silence",
             "flags": flags,
         }
@@ -155,19 +168,27 @@ def main() -> None:
     parser.add_argument("--count", type=int, default=COUNT)
     parser.add_argument("--first", type=int, default=0, help="seed")
     parser.add_argument("--only", type=lambda text: {int(seed) for seed in text.split(",")})
+    parser.add_argument("--n", type=int, help="one grid for all, and no forcing")
     options = parser.parse_args()
     ttsphere.setup()
     groups, rows = defaultdict(list), []
     for seed in sorted(options.only or range(options.first, options.first + options.count)):
-        grids = GRIDS[KINDS[kind_of(seed)][0]]
+        family, _, forces = KINDS[kind_of(seed)]
+        if options.n and forces:
+            continue
+        grids = [Grid(options.n)] if options.n else GRIDS[family]
         feature = draw(seed, grids[seed // len(KINDS) % len(grids)])
+        if options.n:  # with no forcing, a tracer must be near its stated scale
+            unit = feature.unit if feature.kind in ("blob", "dye") else 1.0
+            feature = replace(feature, unit=1.0, amplitude=feature.amplitude / unit)
         groups[feature.grid, feature.family].append(feature)
     for features in groups.values():
-        for row in judge(features):
+        for row in judge(features, not options.n):
             print(json.dumps(row), flush=True)
             rows.append(row)
     print(_table(rows))
-    keep(rows)
+    if not options.n:
+        keep(rows)
 
 
 if __name__ == "__main__":

@@ -65,6 +65,7 @@ class Mending:
         # For each tile and axis, what the bases should hold, in allowances.
         self.shapes = [[np.empty((0, size))] * 2 for _ in range(tiles)]
         self.latest = state  # what the last try started from
+        self.nodes: np.ndarray | None = None  # those of the last try, if it lacked only rank
         self._tries = self._tries_at_cap = self.coarse_tries = 0
 
     @property

@@ -204,9 +204,12 @@ class TTSolver(ShardedSolver[TTState]):
         picks = self._unchosen(bases)
         return state._replace(bases=bases, core=core, picks=picks, mass=mass, error=error)
 
-    def placed(self, state: TTState, lacking: Any = None, may_thin: bool = True) -> TTState:
+    def placed(self, state: TTState, mending: Mending | None = None) -> TTState:
         """A state on the host that has every cell, on the devices: thinned, if that pays."""
-        state = self.thinning.thinned(state, lacking) if may_thin else state
+        if mending is None:
+            state = self.thinning.thinned(state)
+        elif mending.may_thin:
+            state = self.thinning.thinned(state, mending.shapes, mending.nodes)
         return self.restore(state._replace(picks=self._unchosen(state.bases))._asdict())
 
     def on_host(self, state: TTState) -> TTState:
@@ -328,9 +331,13 @@ class TTSolver(ShardedSolver[TTState]):
             if int(outcome.is_undone):
                 mending = mending or Mending(self.on_host(state), self.policy, self._space)
                 evidence = _on_host(outcome.evidence)
+                mending.nodes = None
                 if state.nodes is not None:
-                    shapes = self.thinning.spread_values(gather(state.nodes), evidence.shapes)
+                    nodes = gather(state.nodes)
+                    shapes = self.thinning.spread_values(nodes, evidence.shapes)
                     evidence = evidence._replace(shapes=shapes)
+                    if not (evidence.has_missed.any() or evidence.is_too_coarse.any()):
+                        mending.nodes = nodes
                 state = self._mended(mending, evidence, ranks)
             elif (thins or int(outcome.may_shrink)) and int(state.step) % SHRINK_EVERY == 0:
                 own = self.on_host(state)
@@ -345,7 +352,7 @@ class TTSolver(ShardedSolver[TTState]):
         """The state from which to take an undone step again."""
         if evidence.is_too_coarse.any():  # such a step says nothing of the rank
             mending.coarse_tries += 1
-            return self.placed(mending.latest, mending.shapes, mending.may_thin)
+            return self.placed(mending.latest, mending)
         state = mending.state._replace(extent=evidence.extent)
         if evidence.forcing is not None:
             cell = self.prepared.allowed(state.extent[0]).cell
@@ -363,7 +370,7 @@ class TTSolver(ShardedSolver[TTState]):
             )
         factors = reshaping.enriched(self.at_rank(state, ranks), mending.shapes, room)
         mending.latest = self._holding(state, factors)
-        return self.placed(mending.latest, mending.shapes, mending.may_thin)
+        return self.placed(mending.latest, mending)
 
     @cached_property
     def _forcing(self) -> HostForcing:

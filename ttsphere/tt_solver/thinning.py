@@ -4,6 +4,7 @@ A thinned state's bases are their values at its nodes, each times the root of th
 that the node stands for. Sums of squares then keep their meaning, so the fit needs no change.
 """
 
+import math
 from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any
@@ -36,6 +37,8 @@ MARGIN = SHRINK_EVERY + 8
 # Nodes, modes and cells come in these numbers, so that few programs are compiled.
 COUNTS = (128, 192, 256, 384, 512, 768, 1024)
 RANK_STEP, CELL_STEP, CELLS_A_NODE = 16, 32, 4
+# The fit needs a choice of lines.
+NODES_A_LINE = 1.25
 # A young run's ranks climb fast, and compiling costs as much as a hundred steps. So for this many
 # steps, one that is past the lowest rank has room for these modes and nodes.
 YOUTH, YOUNG_RANK, YOUNG_COUNT = 256, 48, 192
@@ -125,7 +128,7 @@ class Thinning:
         beyond = np.arange(room) - is_read.sum(axis=-1, keepdims=True)
         return np.where(beyond < 0, cells, self._size + beyond).astype(np.int32)
 
-    def _nodes_for(self, state: TTState, fewest: float, lacking: Any) -> np.ndarray | None:
+    def _nodes_for(self, state: TTState, fewest: int, lacking: Any) -> np.ndarray | None:
         rms, cell, _ = self._prepared.allowed(state.extent[0])
         beyond = self._beyond(Factors(state.bases, state.core / cell[:, None, None]))
         own = _shapes(state.factors, rms * self._size, cell)
@@ -161,10 +164,11 @@ class Thinning:
         """Rows of values at the nodes, in every cell."""
         return self._spread(chosen, rows * node_roots(chosen)[:, :, None])
 
-    def thinned(self, state: TTState, lacking: Any = None) -> TTState:
+    def thinned(self, state: TTState, lacking: Any = None, former: Any = None) -> TTState:
         """The state on its nodes, if that would pay. Its picks are left to the caller.
 
-        `lacking` are shapes that it must be able to take up, as in `Mending.shapes`.
+        `lacking` are shapes that it must be able to take up, as in `Mending.shapes`. `former` are
+        nodes that still suit it, and are kept if they are enough for its rank.
         """
         if not self.is_possible or state.whole is not None:
             return state
@@ -173,7 +177,9 @@ class Thinning:
         if state.step < YOUTH and rank > RANK_STEP:
             rank, fewest = max(rank, YOUNG_RANK), YOUNG_COUNT
         lines = line_count(rank, self._size, self._prepared.pins.shape[-1], policy.oversampling)
-        chosen = self._nodes_for(state, max(1.25 * lines, fewest), lacking)
+        fewest, chosen = max(math.ceil(NODES_A_LINE * lines), fewest), former
+        if former is None or former.shape[-1] < fewest:
+            chosen = self._nodes_for(state, fewest, lacking)
         if chosen is None:
             return state
         bases = _at(state.bases, chosen) * node_roots(chosen)[:, :, None]

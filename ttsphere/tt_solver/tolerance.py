@@ -1,5 +1,7 @@
 """The default tolerance, which follows the scheme's own error."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from ttsphere.equations.advection import Advection
@@ -21,19 +23,13 @@ MEASURED_LINES = 48
 LEVEL_TOLERANCE = 0.0075
 
 
-def roughness(problem: Problem) -> float:
-    """The rms third derivative of the scaled start, in radians, as a fixed coarse grid sees it."""
-    grid, count = Grid(SURVEY_SIZE // 2), problem.equation.variables
-    scaled = (
-        problem.survey(grid)[:count] / np.array(problem.equation.scales)[:count, None, None, None]
-    )
-    squares = [np.sum(np.diff(scaled, 3, axis=axis) ** 2, axis=0).mean() for axis in (2, 3)]
-    return float(np.sqrt(sum(squares)) / grid.spacing**3)
+def _rms(
+    problem: Problem, grid: Grid, change: Callable[[np.ndarray], np.ndarray], lines: int
+) -> float:
+    """Over the sphere, of a `change` that is made from seven cells in a row of the scaled start.
 
-
-def damped(problem: Problem, grid: Grid) -> float:
-    """The rms over the sphere of the fifth-order damping of the scaled start, at a Courant number
-    of 1. A narrow feature that is no `focus` may be missed, which only makes this smaller.
+    It is measured where so many `lines` meet, and at the `focus`. A narrow feature that is no focus
+    may be missed, which only makes this smaller.
     """
     # A rough tracer must not loosen the tolerance of the flow that carries it.
     count = min(problem.equation.variables, FLOW)
@@ -43,17 +39,40 @@ def damped(problem: Problem, grid: Grid) -> float:
         shifts, total = np.arange(-3, 4)[:, None, None], 0.0
         for down, across in [(shifts, 0), (0, shifts)]:
             points = grid.points_at(face, rows[:, None] + down, columns + across)
-            cells = list((problem.initial(points)[:count] / scales).swapaxes(0, 1))
-            change = half_jump(cells[1:], False) - half_jump(cells[:-1], False)
-            total += np.sum(change**2, axis=0).mean()
+            cells = (problem.initial(points)[:count] / scales).swapaxes(0, 1)
+            total += np.sum(change(cells) ** 2, axis=0).mean()
         return total
 
-    lines = spread(MEASURED_LINES, grid.n)
-    squared = np.mean([mean_square(face, lines, lines) for face in range(FACES)])
+    squared, some = 0.0, spread(lines, grid.n)
+    if lines:
+        squared = float(np.mean([mean_square(face, some, some) for face in range(FACES)]))
     for face, rows, columns in problem.focus.cells(grid, 0, SURVEY_SIZE) if problem.focus else ():
         area = (np.ptp(rows) + 1) * (np.ptp(columns) + 1) / (FACES * grid.n**2)
         squared = max(squared, area * mean_square(face, rows, columns))
     return float(np.sqrt(squared))
+
+
+def roughness(problem: Problem, own: Grid) -> float:
+    """The rms third derivative of the scaled start, in radians, as a fixed coarse grid sees it.
+
+    That grid would meet a `focus` only by luck, so the run's `own` grid measures it.
+    """
+    grid, count = Grid(SURVEY_SIZE // 2), problem.equation.variables
+    scaled = (
+        problem.survey(grid)[:count] / np.array(problem.equation.scales)[:count, None, None, None]
+    )
+    squares = [np.sum(np.diff(scaled, 3, axis=axis) ** 2, axis=0).mean() for axis in (2, 3)]
+    at_focus = _rms(problem, own, lambda cells: np.diff(cells, 3, axis=0)[1], 0) / own.spacing**3
+    return max(float(np.sqrt(sum(squares)) / grid.spacing**3), at_focus)
+
+
+def damped(problem: Problem, grid: Grid) -> float:
+    """The rms of the fifth-order damping of the scaled start, at a Courant number of 1."""
+
+    def change(cells: np.ndarray) -> np.ndarray:
+        return half_jump(list(cells[1:]), False) - half_jump(list(cells[:-1]), False)
+
+    return _rms(problem, grid, change, MEASURED_LINES)
 
 
 def default_tolerance(problem: Problem, discretisation: Discretisation) -> float:
@@ -66,7 +85,7 @@ def default_tolerance(problem: Problem, discretisation: Discretisation) -> float
     if isinstance(problem.equation, Advection):
         tol = 0.3 / grid.n**2
     else:
-        tol = 0.03 * float(np.clip(roughness(problem) / SMOOTH_START, 1, 10)) / grid.n**2
+        tol = 0.03 * float(np.clip(roughness(problem, grid) / SMOOTH_START, 1, 10)) / grid.n**2
     if discretisation.reconstruction.name != "plr":
         tol /= 4
     if grid.order == 5:
