@@ -35,6 +35,10 @@ def test_nodes_hold_narrow_features_in_every_cell(seed):
     assert abs(spread - rows).max() < 1e-7
 
 
+def test_an_empty_tile_needs_the_fewest_nodes():
+    assert nodes.count_for(nodes.density(nodes.spacing_for(np.empty((0, 600)), 300))) < 64
+
+
 def test_noise_is_not_thinned():
     assert nodes.spacing_for(1e3 * np.random.default_rng(0).standard_normal((2, 600)), 300) is None
 
@@ -107,6 +111,18 @@ def test_the_kernels_equal_plain_jax(solvers, small, order):
         for solver in (tuned, plain)
     )
     assert state.nodes is not None and abs(ours - theirs).max() < 1e-11
+
+
+def test_choosing_nodes_moves_no_mass(solvers):
+    tt = solvers.tt("gaussian-hill", N)
+    start = tt.start()
+    drift = tt.snapshot(start).mass / tt.snapshot(tt.advance(start, 1)).mass - 1
+    assert start.nodes is not None and abs(drift) < 1e-14
+
+
+def test_a_limiter_sees_every_cell(solvers):
+    tt = solvers.tt("gaussian-hill", N, scheme=("plr", "mc"))
+    assert tt.start().nodes is None
 
 
 def test_a_solver_that_cannot_thin_takes_over_a_thinned_state(solvers, small):

@@ -39,10 +39,10 @@ def apply(matrix: Banded, values: Any, length: int, threads: int = 0) -> Any:
         return _kernel(matrix, values, length, threads)
     xp, (*batch, rows, _) = values.__array_namespace__(), values.shape
     reads = (matrix.first[..., None] + np.arange(SPAN)).reshape(*batch, -1, 1)
-    spans = xp.take_along_axis(values.mT, reads, axis=-2).reshape(*batch, -1, SPAN, rows)
+    spans = xp.take_along_axis(values.mT, reads, axis=-2).reshape(*matrix.first.shape, SPAN, rows)
     with jax.default_matmul_precision("highest"):
         blocks = matrix.weights.mT @ spans
-    return blocks.reshape(*batch, -1, rows)[..., :length, :].mT
+    return blocks.reshape(*batch, BLOCK * matrix.first.shape[-1], rows)[..., :length, :].mT
 
 
 def transposed(matrix: Banded, values: np.ndarray, inputs: int) -> np.ndarray:

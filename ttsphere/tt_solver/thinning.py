@@ -19,11 +19,13 @@ from ttsphere.scheme import metric
 from ttsphere.scheme.layout import Layout
 from ttsphere.sphere.topology import SIDES, links
 from ttsphere.tt.factors import Factors, padded, ranks_of, smooth_modes
+from ttsphere.tt.fibres import with_sum
 from ttsphere.tt_solver import banded, nodes
 from ttsphere.tt_solver.lines import Fixed
 from ttsphere.tt_solver.policy import SHRINK_EVERY, line_count
 from ttsphere.tt_solver.preparation import Preparation
 from ttsphere.tt_solver.probes import node_roots
+from ttsphere.tt_solver.snapshot import areas_on_core
 from ttsphere.tt_solver.step import Subtile, TTState, TTTables
 
 # A smaller tile has too few cells to spare.
@@ -81,15 +83,16 @@ class Thinning:
 
     @cached_property
     def is_possible(self) -> bool:
-        """A forcing or a floor may act between the nodes, unseen. A fixed rank has no tolerance to
-        thin by, and damping and levels have no thinned stage.
+        """A forcing, a limiter or a floor may act between the nodes, unseen. A fixed rank has no
+        tolerance to thin by, and damping and levels have no thinned stage.
         """
         problem, setup = self._prepared.problem, self._prepared.discretisation
         equation, rank = problem.equation, self._prepared.policy.rank
         others = problem.inputs, setup.damping, setup.degree, setup.positive, rank
         if any(others) or isinstance(equation, Diffusion | Primitive) or equation.forcing:
             return False
-        return self._size >= SMALLEST_TILE and setup.precision == "float64"
+        is_limited = setup.reconstruction.limiter != "none"
+        return self._size >= SMALLEST_TILE and setup.precision == "float64" and not is_limited
 
     def _beyond(self, factors: Factors) -> np.ndarray:
         """For each axis, the neighbours' lines that run beside it and may soon be felt."""
@@ -183,12 +186,17 @@ class Thinning:
         if chosen is None:
             return state
         bases = _at(state.bases, chosen) * node_roots(chosen)[:, :, None]
-        missed = self._spread(chosen, bases) - state.bases
+        spread = self._spread(chosen, bases)
+        missed = spread - state.bases
         both = np.stack([state.core, state.core.mT], axis=1)
         squares = np.sum(both * ((missed @ missed.mT)[:, :, None] @ both), axis=(1, 3, 4))
         error = state.error.copy()
         error[:, 0] = np.hypot(error[:, 0], np.sqrt(abs(squares)) / self._size)
-        bases, core = padded(Factors(bases, state.core), rank)
+        # What lay between the nodes had a little mass.
+        core, kept = state.core.copy(), list(self._prepared.problem.equation.conserved)
+        weights = areas_on_core(Factors(spread, core), self._prepared.areas)[:, None]
+        core[:, kept] = with_sum(core[:, kept], weights, state.mass)
+        bases, core = padded(Factors(bases, core), rank)
         return state._replace(bases=bases, core=core, nodes=chosen, error=error)
 
     def unthinned(self, state: TTState) -> TTState:
