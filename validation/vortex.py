@@ -17,7 +17,10 @@ FILE = RESULTS / "vortex.json"
 # The explicit tolerance is this over N, since the vortex fills ever less of a tile.
 TOLERANCE = 3e-4
 SOLVERS = {"dense": "Dense", "tt": "TT, all defaults", "tol": f"TT, `--tol` {TOLERANCE:g}/N"}
-RUNS = {512: SOLVERS, 2048: SOLVERS, 8192: ["tol"]}
+RUNS = {512: SOLVERS, 1024: ["dense", "tt"], 2048: SOLVERS}
+RUNS |= {4096: ["tt", "tol"], 8192: ["tt", "tol"]}
+# The largest grid on which dense is run. Beyond it, its time is taken to grow as N².
+LARGEST_DENSE = 2048
 
 
 def measure(n, solver):
@@ -38,14 +41,16 @@ def report():
     header = "Grid", "Solver", "Stepping", "Whole command", "Compiling", "Memory", "Peak error"
     rows = [[*header, "Ranks at the end"]]
     for n, solvers in RUNS.items():
-        dense = results.get(f"{n} dense")
+        dense = results.get(f"{min(n, LARGEST_DENSE)} dense")
+        growth, mark = ((n / LARGEST_DENSE) ** 2, "*") if n > LARGEST_DENSE else (1, "")
         for solver in (one for one in solvers if f"{n} {one}" in results):
             run = results[f"{n} {solver}"]
-            times = [
-                f"{run[name]:.0f} s"
-                + (f" ({dense[name] / run[name]:.2g}×)" if dense and run is not dense else "")
-                for name in ("stepping", "whole")
-            ]
+            times = []
+            for name in ("stepping", "whole"):
+                times.append(f"{run[name]:.0f} s")
+                if dense and run is not dense:
+                    ratio = float(f"{growth * dense[name] / run[name]:.2g}")
+                    times[-1] += f" ({ratio:g}×{mark})"
             sizes = f"{run['compile_seconds']:.0f} s", f"{run['megabytes'] / 1000:.2g} GB"
             ranks = ", ".join(map(str, run["ranks"] or []))
             rows.append(

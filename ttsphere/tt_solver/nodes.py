@@ -20,7 +20,10 @@ SPONGE = 0.8
 # The widest spacing, as a share of the line.
 WIDEST = 1 / 20
 # The spacing is narrowed this many times at most, each time by a factor between these two.
-TRIES, NARROWING = 8, (0.35, 0.8)
+# Each time moves the other nodes too, so the last few misses are slow to go.
+TRIES, NARROWING = 32, (0.35, 0.8)
+# Spare nodes are shared out in this many rounds.
+ROUNDS = 8
 
 
 def _stencils(nodes: np.ndarray, cells: np.ndarray, points: int) -> tuple[np.ndarray, np.ndarray]:
@@ -95,7 +98,7 @@ def count_for(dense: np.ndarray) -> int:
 
 def placed(dense: np.ndarray, count: int) -> np.ndarray:
     """So many nodes, which are at least as close as this density asks."""
-    for _ in range(TRIES):  # what is left over goes where cells are still free
+    for _ in range(ROUNDS):  # what is left over goes where cells are still free
         if (free := dense[dense < 1].sum()) > 0:
             dense = np.minimum(dense * (1 + (count - 1 - dense.sum()) / free), 1)
     passed, order = np.append(0, np.cumsum(dense)), np.arange(count)
