@@ -113,13 +113,17 @@ def _judged(
     extent = Extent(*jnp.where(jnp.isfinite(jnp.stack(extent)), jnp.stack(extent), state.extent[0]))
     allowed = allowing(extent)
     found = probes.findings(misses, allowed.cell, after.bases)
+    amounts = cell_tails(after.unscaled, allowed)
+    if is_sampled:
+        seen = probes.seen_shares(linalg_for(layout), after.bases, after.picks)
+        found = probes.with_unseen(found, after, seen, amounts)
     needed = modes_needed(after.unscaled, rule, allowed, size)
     # Written so that a thinned step that breaks down is too coarse, and is tried in every cell.
     is_fine = probes.between_nodes(misses, allowed, size) <= COARSE_ABOVE
     is_too_coarse = jnp.broadcast_to(~is_fine, needed.shape)
 
     last = ranks_of(state.bases)[:, None] - 1
-    weakest = jnp.take_along_axis(cell_tails(after.unscaled, allowed), last, axis=1)[:, 0]
+    weakest = jnp.take_along_axis(amounts, last, axis=1)[:, 0]
     limit = jnp.fmax(UNDO_ABOVE, UNEXPLAINED * weakest)
     has_missed, worst, new = found.worst > limit, found.worst, None
     if sighting and is_sampled:

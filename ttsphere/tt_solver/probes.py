@@ -1,4 +1,4 @@
-"""Lines that the fit does not use, and what its misses along them say."""
+"""What a step missed: along its own lines, along probes that the fit does not use, and between."""
 
 from typing import Any, NamedTuple
 
@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ttsphere.tt import fibres
+from ttsphere.tt.linalg import Linalg
 from ttsphere.tt_solver.allowance import Allowance
 
 # Probe rows, and also columns, in each step.
@@ -15,6 +16,8 @@ PROBES = 1
 KEPT_LINES = 4
 # The smooth part of a miss is its mean under this window.
 WINDOW = np.hanning(10)[1:-1] / np.hanning(10).sum()
+# A mode is unseen if the fit's lines have under this share of it, apart from stronger modes.
+UNSEEN = 0.1
 GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -120,3 +123,39 @@ def findings(misses: Misses | jax.Array, cell_allowance: jax.Array, bases: jax.A
     if gaps:
         place = jnp.take_along_axis(gaps.nodes, place[..., None], axis=-1, mode="clip")[..., 0]
     return Findings(rms, lasting, worst.max(axis=(1, 2)), place, shapes)
+
+
+@jax.named_scope("check")
+def seen_shares(linalg: Linalg, bases: jax.Array, picks: jax.Array) -> jax.Array:
+    """How much of each mode the picks tell apart from the modes before it: (tile, axis, mode)."""
+    rows = jnp.take_along_axis(bases, picks[:, :, None], axis=-1, mode="clip")
+    rows *= fibres.line_weights(picks, bases, 0)[:, :, None] ** 0.5
+    return abs(jnp.sum(linalg.orthonormalise(rows) * rows, axis=-1))
+
+
+@jax.named_scope("check")
+def with_unseen(found: Findings, state: Any, seen: jax.Array, amounts: jax.Array) -> Findings:
+    """Counts a mode that lies between the lines as missed. `amounts` are its tile's `cell_tails`.
+
+    A row can bring in a shape that no sampled column passes through. How it varies from row to row
+    is then a guess, though every line fits.
+    """
+    amounts = jnp.where(seen < UNSEEN, amounts[:, None], 0)
+    # A tail holds the later modes too, so the first unseen mode is the weightiest.
+    most, mode = amounts.max(axis=-1), amounts.argmax(axis=-1)
+    bases = state.unscaled.bases
+    shape = jnp.take_along_axis(bases, mode[..., None, None], axis=2)
+    shape *= most[..., None, None] / abs(shape).max(axis=-1, keepdims=True)
+    is_kept = most > abs(found.shapes[:, :, -1]).max(axis=-1)
+    last = jnp.where(is_kept[..., None], shape[:, :, 0], found.shapes[:, :, -1])
+
+    worst = jnp.take_along_axis(mode, most.argmax(axis=1, keepdims=True), axis=1)
+    place = abs(jnp.take_along_axis(bases, worst[..., None, None], axis=2)).argmax(axis=-1)
+    if state.nodes is not None:
+        place = jnp.take_along_axis(state.nodes, place, axis=-1)
+    is_worse = most.max(axis=1) > found.worst
+    return found._replace(
+        worst=jnp.where(is_worse, most.max(axis=1), found.worst),
+        place=jnp.where(is_worse[:, None], place[..., 0].astype(jnp.int32), found.place),
+        shapes=found.shapes.at[:, :, -1].set(last),
+    )
