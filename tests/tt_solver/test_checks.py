@@ -50,6 +50,15 @@ def test_seeded_features_in_the_start_and_the_wind_are_right(generator):
     assert "so faint" in rows[-1]["flags"][0]
 
 
+def test_a_bump_that_reaches_one_line_into_a_tile_is_right(generator):
+    """It has rank 1 there, so one row passes through it, and no column where it will spread."""
+    judging, problems = generator
+    drawn, spacing = problems.draw(23, Grid(N)), Grid(N).spacing
+    bell = drawn.spots[0]._replace(centre=[0.1, 1, 1 - 2 * spacing], radius=2.3 * spacing)
+    (row,) = judging.judge([replace(drawn, spots=(bell,), amplitude=50.0, steps=20)], False)
+    assert row["verdict"] == "right", row
+
+
 @pytest.fixture(scope="module")
 def late_source(generator, solvers):
     """A moving source four cells across, which comes on in step 6, in an empty tracer of any unit.
