@@ -12,7 +12,7 @@ from ttsphere.scheme.problem import SURVEY_SIZE, Problem
 from ttsphere.scheme.tiled import tile_fields
 from ttsphere.sphere.bands import row_bands
 from ttsphere.sphere.grid import Grid, spread
-from ttsphere.tt_solver.allowance import wave_shares
+from ttsphere.tt_solver.allowance import FLOW, wave_shares
 
 # A lattice with this many cells between its lines meets any feature four cells across.
 SURE_SPACING = 3
@@ -26,6 +26,8 @@ LOCAL, FAINTEST = 10, 1e-12
 # What a cell may lose, as a share of a small feature of the start, of one in the bed, and of what
 # one in the wind moves in a step.
 START_SHARE, BED_SHARE, WIND_SHARE = 2e-3, 1e-4, 0.1
+# In water, waves spread a feature thin, and its other variables have far less of it.
+DISPERSED = 0.25
 # A bed acts through the flow over it. Below this Froude number its share falls in proportion, down
 # to the second factor, since a start at rest need not stay so.
 BRISK, CALMEST = 0.05, 0.01
@@ -107,8 +109,11 @@ def finest(equation: Any, surveys: Sequence[Survey], ranges: np.ndarray, dt: flo
     """`Extent.finest`: whoever put in a faint feature wants to see what becomes of it."""
     features, count = small_features(surveys), equation.variables
     asked, driven = START_SHARE * features[:count], 0.0
+    if isinstance(equation, ShallowWater):
+        # Over a hill, momentum's feature is the hill's own, which has its share below.
+        asked[: 1 if equation.has_bed and features[-1] else FLOW] *= DISPERSED
     if isinstance(equation, ShallowWater) and equation.has_bed:
-        briskness = np.clip(ranges[1:4].max() / 2 / BRISK, CALMEST, 1)
+        briskness = np.clip(ranges[1:FLOW].max() / 2 / BRISK, CALMEST, 1)
         driven = BED_SHARE * briskness * (features[-1] or ranges[-1])
     elif isinstance(equation, Primitive):
         driven = BED_SHARE * (features[-1] if features[-1] > LOWEST_HILL else ranges[-1])
@@ -117,7 +122,7 @@ def finest(equation: Any, surveys: Sequence[Survey], ranges: np.ndarray, dt: flo
         moved = wind.max() * dt * equation.speed / equation.planet.radius
         driven = eddy_request(moved, ranges[0])
     if driven:
-        leading = np.arange(4 if isinstance(equation, ShallowWater) else count)
+        leading = np.arange(FLOW if isinstance(equation, ShallowWater) else count)
         if isinstance(equation, Primitive):
             leading = np.flatnonzero(wave_shares(equation))
         asked[leading] = min(asked[leading].max() or driven, driven)
