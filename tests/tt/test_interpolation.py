@@ -173,3 +173,8 @@ def test_the_memo_returns_what_the_function_would(samples, shape):
         every = [[*a, i, *b] for a in before for i in range(shape[mode]) for b in after]
         found = memo.fibres(ask, before, after)
         np.testing.assert_allclose(found, ask(np.array(every)).reshape(3, -1, 4), atol=1e-13)
+
+
+def test_the_far_tail_of_a_gaussian_is_within_any_atol():
+    train = tt.cross(lambda at: np.exp(-660 - at.sum(axis=1) / 50), (500, 500), atol=1e30)
+    assert train.report.converged and train.ranks == (1, 1, 1)

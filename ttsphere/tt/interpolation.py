@@ -246,7 +246,8 @@ class _Search:
             train, saturated = swept
             size, exponent = sweeps.scaled_norm(train.cores)
             if size > 0:
-                aim = max(self.tol, sweeps.times_power_of_two(self.atol / size, -exponent))
+                relative = sweeps.times_power_of_two(self.atol / size, -exponent)
+                aim = max(self.tol, min(relative, 1e100))  # over a far tail, it overflows
             change = math.inf if last is None else _distance(train, last)
             capped = (
                 self.max_rank is not None and max(train.ranks) >= self.max_rank + _SPARE_COLUMNS
