@@ -185,6 +185,17 @@ def test_an_explicit_tolerance_is_on_the_fixed_scales_and_the_default_on_the_var
     assert default.tolerance_in_units["height"] < 5e-6
 
 
+@pytest.mark.parametrize(("ripple", "follows"), [(0.0, False), (1e-6, True)])
+def test_the_rank_follows_a_ripple_on_a_lake_but_not_its_rounding(ripple, follows):
+    problem = cases.from_functions(
+        height=lambda lon, lat: 5000 + ripple * spot(lon, lat, 20),
+        bed=lambda lon, lat: 1000 * spot(lon, lat, 40),
+    )
+    prepared = make_plan("run", Config(n=32), problem).solver().prepared
+    later = np.array([[2e-13] * 4, [1.0] * 4, [0.0] * 4, [0.0] * 4])
+    assert (prepared.allowed(later).cell[0] < later[0, 0]) == follows
+
+
 def test_a_tracer_is_allowed_the_same_share_in_any_unit():
     problem = cases.from_functions(height=5000.0, tracers={"dye": 1.0})
     rule = started(16, problem)[1].prepared.rule

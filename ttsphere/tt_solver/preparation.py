@@ -8,6 +8,7 @@ import numpy as np
 from ttsphere.equations.advection import Advection
 from ttsphere.equations.diffusion import Diffusion
 from ttsphere.equations.primitive import Primitive
+from ttsphere.equations.shallow_water import ShallowWater
 from ttsphere.scheme.problem import Discretisation, Problem
 from ttsphere.tt import TensorTrain
 from ttsphere.tt.factors import Factors
@@ -40,6 +41,8 @@ FIXED_RANK_LIMIT = 256
 FINEST_WIND = 1e-4
 # An error in a wind acts through its divergence, which is large where the error is narrow.
 WIND_MARGIN = 0.03
+# A field that varies by this share of its level has only its rounding.
+STILL = 1e-15
 FIXED = "the bed, wind or heating"
 
 
@@ -55,11 +58,24 @@ class Preparation:
         self.size, self._note = discretisation.grid.tile_size, note
         # The most modes that a tile can have.
         self.space = min(self.size, (discretisation.degree or self.size) + 1)
-        real = np.dtype(discretisation.precision).type
-        ballast = self.size * max(min(1e-9, 1e-3 * policy.tol), 4 * float(np.finfo(real).eps))
-        share = range_share(discretisation.grid.n)
         self._has_late_eddy = False
-        self.rule = Rule(real(policy.tol), np.bool_(policy.is_default), real(share), real(ballast))
+
+    @cached_property
+    def rule(self) -> Rule:
+        real, tol = np.dtype(self.discretisation.precision).type, self.policy.tol
+        ballast = self.size * max(min(1e-9, 1e-3 * tol), 4 * float(np.finfo(real).eps))
+        share = 1.0 if self._is_still_lake() else range_share(self.discretisation.grid.n)
+        return Rule(real(tol), np.bool_(self.policy.is_default), real(share), real(ballast))
+
+    def _is_still_lake(self) -> bool:
+        """Its only variation will be rounding's noise, which is not worth any rank."""
+        equation = self.problem.equation
+        if not isinstance(equation, ShallowWater) or not equation.has_bed:
+            return False
+        if equation.forcing or self.problem.inputs or not survey.is_sure(self.discretisation.grid):
+            return False
+        ranges, magnitudes = self.surveyed[:2, : equation.variables]
+        return bool(np.all(ranges <= STILL * magnitudes))
 
     def allowed(self, extent: np.ndarray) -> Allowance:
         """From a stacked `Extent`."""
@@ -118,7 +134,8 @@ class Preparation:
             return allowed
         (variation, magnitude), own = self.surveyed[:2, 0], self.surveyed[0, count:].max()
         own = survey.small_features(self._surveys)[count:].max() or own
-        allowed = min(allowed, SPREAD_OUT * float(self.rule.share) * own) or allowed
+        share = range_share(self.discretisation.grid.n)
+        allowed = min(allowed, SPREAD_OUT * share * own) or allowed
         if isinstance(self.problem.equation, Advection) and magnitude:
             # An error in the wind acts on the whole tracer, and is judged against its variation.
             allowed *= np.clip(variation / magnitude, FINEST_WIND, 1)

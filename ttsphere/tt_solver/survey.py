@@ -67,6 +67,11 @@ def _detail(fields: np.ndarray, cells: np.ndarray, degree: int) -> np.ndarray:
     return abs(fields - smooth @ (smooth.T @ fields @ smooth) @ smooth.T)
 
 
+def is_sure(grid: Grid) -> bool:
+    """Whether a survey meets every feature."""
+    return grid.n <= SURE_SPACING * MOST_LINES
+
+
 def survey(problem: Problem, grid: Grid, tile: int) -> Survey:
     size = grid.tile_size
     count = min(size // SURE_SPACING + 2, MOST_LINES // grid.tiles_per_edge)
