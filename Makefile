@@ -8,8 +8,8 @@ EXTRAS = --extra coastlines --extra codecs --extra grib --extra learn
 .PHONY: demo test test-short test-lowest lint
 
 demo: $(VENV)/.installed
-	$(BIN)/ttsphere compare --case vortex --n 768 --tol 4e-7 --no-fields --cores \
-		--output-every 0.25 --out demo --overwrite
+	$(BIN)/ttsphere compare --case vortex --n 704 --tol 4e-7 --no-fields --cores \
+		--output-every 0.5 --out demo --overwrite
 
 test: $(VENV)/.installed-test
 	$(BIN)/$(PYTEST)
