@@ -1,9 +1,9 @@
-"""Stepping time of --backend auto against both solvers, for docs/performance.md. On a quiet machine.
+"""Stepping time of --backend auto against both solvers, for docs/performance.md.
 
     python validation/auto.py [CASE N ORDER]
 
-The three take their stretches of steps in turn, so that the machine's drift meets them alike. TT is
-stopped once it is far behind. Runs that results/auto.json has are not repeated.
+Run it on a quiet machine. The three take their steps in turn, so that its drift meets them alike.
+TT is stopped once it is far behind. Runs that results/auto.json has are not repeated.
 """
 
 import sys
