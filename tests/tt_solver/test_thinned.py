@@ -78,6 +78,25 @@ def test_a_blob_crosses_onto_an_empty_face_on_several_devices(solvers):
     assert tt.snapshot(end).mass == pytest.approx(tt.snapshot(start).mass, rel=1e-12)
 
 
+def test_a_faint_blob_beside_a_strong_one_does_not_wear_away_between_nodes(solvers):
+    faint = 3e-3  # 300 allowances, the least that docs/checks.md promises to hold
+
+    def tracer(lon, lat):
+        strong, weak = (
+            np.exp(-((lon - east) ** 2 + (lat - north) ** 2) / (cells * 90 / N) ** 2)
+            for east, north, cells in [(10, 10, 6), (150, -15, 12)]
+        )
+        return strong + faint * weak
+
+    problem = cases.from_functions(
+        tracer=tracer, u=lambda lon, lat: 20 * np.cos(np.radians(lat)), v=lambda lon, lat: 0 * lat
+    )
+    tt, dense = solvers.tt(problem, N), solvers.dense(problem, N)
+    end = tt.advance(tt.start(), 100)
+    missed = solvers.fields(tt, end) - solvers.fields(dense, dense.advance(dense.start(), 100))
+    assert end.nodes is not None and abs(missed[0]).max() < 0.005 * faint
+
+
 def test_the_vortex_follows_dense_and_resumes_bit_for_bit(tmp_path):
     options = {"case": "vortex", "n": N, "progress": False, "mean_every": 0.5, "output_every": 0.5}
     straight = ttsphere.run(steps=36, backend="auto", out=tmp_path / "straight", **options)

@@ -34,6 +34,9 @@ SMALLEST_TILE = 512
 SHARE = 0.5
 # if this many of the gaps between them share the loss.
 GAPS = 8
+# A moving feature loses to the gaps at every step, always the same way. So of what a rounding may
+# take from one cell, they get this much less.
+REPEATED = 0.1
 # Cells that a feature can cross before the nodes are chosen again.
 MARGIN = SHRINK_EVERY + 8
 # Nodes, modes and cells come in these numbers, so that few programs are compiled.
@@ -134,7 +137,7 @@ class Thinning:
     def _nodes_for(self, state: TTState, fewest: int, lacking: Any) -> np.ndarray | None:
         rms, cell, _ = self._prepared.allowed(state.extent[0])
         beyond = self._beyond(Factors(state.bases, state.core / cell[:, None, None]))
-        own = _shapes(state.factors, rms * self._size, cell)
+        own = _shapes(state.factors, rms * self._size, REPEATED * cell)
         shapes = np.concatenate([own, beyond, *self._fixed_shapes], axis=2)
         most, spacings = self._size // 2, np.empty((len(shapes), 2, self._size - 1))
         for tile, axis in np.ndindex(spacings.shape[:2]):
