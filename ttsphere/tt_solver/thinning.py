@@ -46,7 +46,9 @@ RANK_STEP, CELL_STEP, CELLS_A_NODE = 16, 32, 4
 NODES_A_LINE = 1.25
 # A young run's ranks climb fast, and compiling costs as much as a hundred steps. So for this many
 # steps, one that is past the lowest rank has room for these modes and nodes.
-YOUTH, YOUNG_RANK, YOUNG_COUNT = 256, 48, 192
+YOUTH, YOUNG_ROOM = 256, (48, 192)
+# Under this tolerance it would soon outgrow them, so it has these.
+TIGHT, TIGHT_ROOM = 1e-8, (64, 256)
 
 
 def _by_axis(make: Callable[..., Any], *arrays: np.ndarray) -> Any:
@@ -181,7 +183,8 @@ class Thinning:
         policy, rank = self._prepared.policy, round_up(state.core.shape[-1], RANK_STEP)
         fewest = 0
         if state.step < YOUTH and rank > RANK_STEP:
-            rank, fewest = max(rank, YOUNG_RANK), YOUNG_COUNT
+            modes, fewest = TIGHT_ROOM if policy.tol < TIGHT else YOUNG_ROOM
+            rank = max(rank, modes)
         lines = line_count(rank, self._size, self._prepared.pins.shape[-1], policy.oversampling)
         fewest, chosen = max(math.ceil(NODES_A_LINE * lines), fewest), former
         if former is None or former.shape[-1] < fewest:
