@@ -72,7 +72,7 @@ def test_the_formula_for_a_tt_step_follows_the_products_that_it_traces(n, rank):
     [(48, 48, True), (192, 48, True), (1024, 256, True), (192, 47, False), (1024, 255, False)],
 )
 def test_a_step_pays_for_its_fluxes_once_and_as_dense_if_it_forms_tiles(solvers, n, rank, formed):
-    state = SimpleNamespace(core=np.empty((rank, rank)), whole=None)
+    state = SimpleNamespace(core=np.empty((rank, rank)), whole=None, nodes=None)
     assert solvers.tt("williamson2", n, rank=rank).forms_tiles(state) == formed
 
     def paid(backend, *names):
