@@ -29,7 +29,9 @@ class Cells(NamedTuple):
 def cell_bands(grid: Grid, sampled: bool) -> Iterator[Cells]:
     lines = spread(SAMPLED_LINES, grid.n) if sampled else np.arange(grid.n)
     widths = _widths(grid, lines)
-    for band in row_bands(len(lines), len(lines)):
+    # A sampled cell is read with its neighbours, and a band of them all should stay in cache.
+    cells_read = (2 * REACH[grid.order] + 1) ** 2 if sampled else 1
+    for band in row_bands(len(lines), cells_read * len(lines)):
         weights = grid.areas(lines[band], lines) * np.outer(widths[band], widths)
         for face in range(FACES):
             yield Cells(face, lines[band], lines, weights)
