@@ -3,7 +3,7 @@
     python validation/vortex.py            # whatever results/vortex.json lacks
     python validation/vortex.py 512 2048   # these sizes afresh
 
-Every command starts with an empty compilation cache. All of them take about fifteen minutes.
+Every command starts with an empty compilation cache. All of them take about half an hour.
 """
 
 import os
@@ -21,6 +21,8 @@ RUNS = {512: SOLVERS, 1024: ["dense", "tt"], 2048: SOLVERS}
 RUNS |= {4096: ["tt", "tol"], 8192: ["tt", "tol"]}
 # The largest grid on which dense is run. Beyond it, its time is taken to grow as N².
 LARGEST_DENSE = 2048
+# A shared host slows some runs by a third, so each is made this often, in turn with the others.
+ROUNDS = 3
 
 
 def measure(n, solver):
@@ -36,10 +38,16 @@ def measure(n, solver):
     }
 
 
+def median(runs):
+    """The run whose whole command took the middle time, with the range of all their times."""
+    ordered = sorted(runs, key=lambda run: run["whole"])
+    return ordered[len(runs) // 2] | {"range": [ordered[0]["whole"], ordered[-1]["whole"]]}
+
+
 def report():
     results = load(FILE)
-    header = "Grid", "Solver", "Stepping", "Whole command", "Compiling", "Memory", "Peak error"
-    rows = [[*header, "Ranks at the end"]]
+    header = "Grid", "Solver", "Stepping", "Whole command", "Its range", "Compiling", "Memory"
+    rows = [[*header, "Peak error", "Ranks at the end"]]
     for n, solvers in RUNS.items():
         dense = results.get(f"{min(n, LARGEST_DENSE)} dense")
         growth, mark = ((n / LARGEST_DENSE) ** 2, "*") if n > LARGEST_DENSE else (1, "")
@@ -51,6 +59,7 @@ def report():
                 if dense and run is not dense:
                     ratio = float(f"{growth * dense[name] / run[name]:.2g}")
                     times[-1] += f" ({ratio:g}×{mark})"
+            times.append("{:.0f} to {:.0f} s".format(*run["range"]))
             sizes = f"{run['compile_seconds']:.0f} s", f"{run['megabytes'] / 1000:.2g} GB"
             ranks = ", ".join(map(str, run["ranks"] or []))
             rows.append(
@@ -61,9 +70,15 @@ def report():
 
 if __name__ == "__main__":
     again = [int(word) for word in sys.argv[1:]]
-    for n, solvers in RUNS.items():
-        for solver in solvers:
-            if n in again if again else f"{n} {solver}" not in load(FILE):
-                store(FILE, f"{n} {solver}", found := measure(n, solver))
-                print(n, solver, found, flush=True)
+    found = {
+        (n, solver): []
+        for n, solvers in RUNS.items()
+        for solver in solvers
+        if (n in again if again else f"{n} {solver}" not in load(FILE))
+    }
+    for _ in range(ROUNDS):
+        for (n, solver), runs in found.items():
+            runs.append(measure(n, solver))
+            store(FILE, f"{n} {solver}", median(runs))
+            print(n, solver, runs[-1], flush=True)
     report()
