@@ -79,6 +79,7 @@ if __name__ == "__main__":
     for _ in range(ROUNDS):
         for (n, solver), runs in found.items():
             runs.append(measure(n, solver))
-            store(FILE, f"{n} {solver}", median(runs))
+            if len(runs) == ROUNDS:  # a stored row counts as done
+                store(FILE, f"{n} {solver}", median(runs))
             print(n, solver, runs[-1], flush=True)
     report()
