@@ -219,6 +219,11 @@ class Equation(Conversions):
         raise NotImplementedError(f"{type(self).__name__} has no `signal_speed`")
 
     @property
+    def unslowed_speed(self) -> float:
+        """In m/s: of any long waves that outrun the `signal_speed`, which is that of short ones."""
+        return 0.0
+
+    @property
     def longest_step(self) -> float:
         """In seconds: any limit besides that of the fastest signal."""
         return math.inf

@@ -226,6 +226,11 @@ class Primitive(Equation):
         return np.maximum(wind + SLOWEST_WAVES * warmth, wind / (1 - WAVE_SHARE))
 
     @property
+    def unslowed_speed(self) -> float:
+        """That of sound in warm air."""
+        return 350.0
+
+    @property
     def longest_step(self) -> float:
         """In seconds, for inertial waves."""
         return 0.5 / abs(self.planet.rotation) if self.planet.rotation else np.inf

@@ -98,7 +98,12 @@ class Whole:
         return state
 
     def strips(self, state: jax.Array, lines: int) -> jax.Array:
-        return edge_strips(self.layout, state, lines)
+        layout, halo = self.layout, self.layout.stencil.halo
+        if not (layout.threads and layout.is_partial and layout.stencil.order > 2 and lines > halo):
+            return edge_strips(layout, state, lines)
+        with jax.named_scope("halo"):  # few of the blocks' sides have a flux correction
+            shares = self.tables.flow.outflow_shares
+            return side_kernels.edge_strips(state, lines, layout.threads, shares, halo)
 
     def groups(self, state: jax.Array, borders: Borders) -> list[tuple[jax.Array, jax.Array]]:
         return [(state, borders.halo), *((one.fields, one.halo) for one in self.tables.fixed)]

@@ -189,9 +189,6 @@ class SphereModel:
         if self.rounding:
             return RoundedSolver(problem, setup, self.rounding)
         solver = FormSolver(problem, setup, ranks)
-        if self.precision == "float32" and not solver.prefers_dense:
-            # The trains' own kernels need float64.
-            solver = FormSolver(problem, replace(setup, tuned=False), ranks)
         return solver.trains if (ranks.rank or self.degree) and not ranks.may_be_dense else solver
 
     def _discretisation(self, dt: float, mesh: Mesh) -> Discretisation:

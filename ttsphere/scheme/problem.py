@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -69,8 +70,18 @@ class Problem:
         coarse = Grid(min(grid.n, SURVEY_SIZE, fitting))
         return np.stack([self.initial(coarse.points(face)) for face in range(FACES)], axis=1)
 
+    @cached_property
+    def _signal_speeds(self) -> dict[int, float]:
+        """By N. The search evaluates the start in millions of cells."""
+        return {}
+
     def signal_speed(self, grid: Grid) -> float:
         """The fastest that the step must allow for, in m/s."""
+        if grid.n not in self._signal_speeds:
+            self._signal_speeds[grid.n] = self._fastest_signal(grid)
+        return self._signal_speeds[grid.n]
+
+    def _fastest_signal(self, grid: Grid) -> float:
         if len(self.equation.passive) == self.equation.variables:  # its wind has been surveyed
             grid = Grid(min(grid.n, SURVEY_SIZE))
         fitting = math.isqrt(SEARCH_VALUES // (FACES * len(self.equation.scales)))

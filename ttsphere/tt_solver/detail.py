@@ -37,6 +37,7 @@ COARSE, COARSEST = 24, 5
 # Of a rough field, only so many of the weakest features on each grid are measured.
 MOST_FEATURES = 256
 PATCH_VALUES = 2**19
+# A difference under this share of a field's magnitude is rounding.
 ROUNDING = 1e-13
 
 

@@ -6,7 +6,7 @@ however it is cut up or resumed.
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -106,7 +106,9 @@ class FormSolver:
 
     @cached_property
     def trains(self) -> TTSolver:
-        return self._adopted(TTSolver(self.problem, self.discretisation, self.policy))
+        setup = self.discretisation  # the trains' own kernels need float64
+        setup = replace(setup, tuned=setup.tuned and setup.precision == "float64")
+        return self._adopted(TTSolver(self.problem, setup, self.policy))
 
     @cached_property
     def dense(self) -> dense.DenseSolver:

@@ -153,7 +153,7 @@ def baroclinic_wave():
 @kept
 def storm_run(n):
     """Every five minutes, and maps at 5 km every half hour."""
-    options = {"output_every": 1 / 12, "variables": "pressure_thickness", "precision": "float32"}
+    options = {"output_every": 1 / 12, "variables": "pressure_thickness"}
     model = ttsphere.Model(case="supercell", n=n, **options)
     state, found = model.start(), {}
     for output in range(25):

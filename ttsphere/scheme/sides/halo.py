@@ -101,7 +101,8 @@ def ghost_lines(
 ) -> jax.Array:
     """The halo of the fifth-order scheme, which is ghost lines alone."""
     outer, band = strips[:, :, : weights.shape[2]], weights.shape[3] // 2
-    if threads and not tiled:
+    is_pooled = threads and (plan.is_local or not tiled)
+    if is_pooled:
         # The kernel reads only the outer lines, so on one device nothing need be copied.
         pool, source, backwards = collect(strips if plan.is_local else outer, plan)
     else:
@@ -111,4 +112,4 @@ def ghost_lines(
         pool = extended.reshape(-1, *extended.shape[2:])
         source, backwards = np.arange(len(pool)), np.zeros(len(pool))
     tables = jnp.asarray(source, np.int32), jnp.asarray(backwards, np.int32)
-    return side_kernels.ghost_lines(pool, *tables, weights, threads)
+    return side_kernels.ghost_lines(pool, *tables, weights, threads, bool(is_pooled and tiled))

@@ -4,7 +4,7 @@ Each kernel does what a function of `halo` or `flux_correction` does, one side a
 """
 
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import jax
@@ -37,15 +37,20 @@ def _any(code: Code, numbers: Sequence[Array]) -> Any:
     return reduce(code.ir.or_, tests)
 
 
-def edge_strips(fields: jax.Array, lines: int, threads: int) -> jax.Array:
-    """The lines inside each side of whole tiles, shaped (tile, side, line, field, along)."""
+def edge_strips(
+    fields: jax.Array, lines: int, threads: int, shares: jax.Array | None = None, halo: int = 0
+) -> jax.Array:
+    """The lines inside each side of whole tiles, shaped (tile, side, line, field, along).
+
+    Only `outflow` reads past the first `halo` lines. With its `shares`, the rest are left unset on
+    the sides that it skips.
+    """
     tiles, count, size, _ = fields.shape
 
-    def write(code: Code, item: Int, _: Array, whole: Array, out: Array) -> None:
-        tile, side = item.unravel((tiles, SIDES))
+    def copy(code: Code, whole: Array, side: Int, out: Array, lines: int) -> None:
         first, inwards = side % 2 * (size - 1), 1 - side % 2 * 2
         with code.loop(0, count) as field:
-            source, strips = whole[tile, field], out[tile, side].section(1, field)
+            source, strips = whole[field], out.section(1, field)
             with code.when(side < 2), code.loop(0, lines) as line:
                 row = source[first + inwards * line]
                 with code.loop(0, size, code.lanes) as cell:
@@ -59,13 +64,33 @@ def edge_strips(fields: jax.Array, lines: int, threads: int) -> jax.Array:
                     (source[cell, first + inwards * depth] + size * size).prefetch()
                 (strips[cell % lines, cell // lines * lines] + size).prefetch(write=True)
 
-    return _on_sides(write, fields, (tiles, SIDES, lines, count, size), threads, key=None)
+    def write(code: Code, item: Int, _: Array, whole: Array, *arrays: Array) -> None:
+        tile, side = item.unravel((tiles, SIDES))
+        copied = partial(copy, code, whole[tile], side, arrays[-1][tile, side])
+        if shares is None:
+            return copied(lines)
+        is_wanted = _any(code, [arrays[0][tile, side, edge] for edge in range(shares.shape[-1])])
+        with code.when(is_wanted):
+            copied(lines)
+        with code.when(code.ir.not_(is_wanted)):
+            copied(halo)
+
+    shape = tiles, SIDES, lines, count, size
+    return _on_sides(write, (fields, shares), shape, threads, key=halo)
 
 
 def ghost_lines(
-    pool: jax.Array, source: jax.Array, backwards: jax.Array, weights: jax.Array, threads: int
+    pool: jax.Array,
+    source: jax.Array,
+    backwards: jax.Array,
+    weights: jax.Array,
+    threads: int,
+    extends: bool,
 ) -> jax.Array:
-    """Interpolate, for each side, the strips `pool[source]`. They may be `halo.extend`ed."""
+    """Interpolate, for each side, the strips `pool[source]`.
+
+    On tiles they must be `halo.extend`ed. It `extends` them itself if the pool has every tile's.
+    """
     tiles, _, lines, taps, size = weights.shape
     (fields, length), band = pool.shape[2:], taps // 2
     room = round_up(size, MOST_LANES) + 2 * band
@@ -81,11 +106,32 @@ def ghost_lines(
             strip, copy = strips[line, field, (length - size) // 2], out[tile, side, line, field]
             with code.loop(0, size, code.lanes) as cell:
                 copy[cell].store(strip[cell].load(size - cell), size - cell)
+
+        def beyond(end: int) -> list[tuple[int, Array]]:
+            """The cells past one end of the strips, and where each lies among the next tile's."""
+            touching = source[tile * SIDES + 2 * (1 - side // 2) + end].get_int()
+            theirs, tip = touching // SIDES * SIDES + side, touching % 2 * (size - band)
+            strips, is_turned = pool[source[theirs].get_int()], backwards[theirs].get_int() > 0
+            return [
+                (
+                    k + (size if end else -band),
+                    code.choose(is_turned, strips + (size - 1 - k - tip), strips + (tip + k)),
+                )
+                for k in range(band)
+            ]
+
         with code.when(code.ir.not_(is_plain)):
-            interpolate(code, memory, strips, turned, weights[tile, side], out[tile, side])
+            ends = [*beyond(0), *beyond(1)] if extends else []
+            interpolate(code, memory, strips, turned, ends, weights[tile, side], out[tile, side])
 
     def interpolate(
-        code: Code, memory: Array, strips: Array, turned: Int, weights: Array, out: Array
+        code: Code,
+        memory: Array,
+        strips: Array,
+        turned: Int,
+        ends: list[tuple[int, Array]],
+        weights: Array,
+        out: Array,
     ) -> None:
         with code.loop(0, fields * room, code.lanes) as cell:
             memory[cell].store(code.vector(None))
@@ -97,6 +143,8 @@ def ghost_lines(
                     copy[cell].store(strip[cell].load(length - cell), length - cell)
                 with code.when(turned > 0), code.loop(0, length) as cell:
                     copy[cell].set(strip[length - 1 - cell].get())
+                for place, theirs in ends:
+                    copy[place].set(theirs[line, field].get())
             with code.loop(0, size, code.lanes) as cell:
                 shares = [weights[line, k, cell].load(size - cell) for k in range(taps)]
                 with code.loop(0, fields) as field:
@@ -109,7 +157,7 @@ def ghost_lines(
                     out[line, field, cell].store(code.ir.fadd(here, change), size - cell)
 
     inputs, shape = (pool, source, backwards, weights), (tiles, SIDES, lines, fields, size)
-    return _on_sides(write, inputs, shape, threads, key=None, scratch=fields * room + MOST_LANES)
+    return _on_sides(write, inputs, shape, threads, key=extends, scratch=fields * room + MOST_LANES)
 
 
 def outflow(

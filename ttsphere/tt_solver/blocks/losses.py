@@ -15,7 +15,7 @@ from ttsphere.tt_solver.blocks.tree import Tree
 from ttsphere.tt_solver.detail import largest_in_parts
 
 # Of a field's magnitude, in each step: blocks and dense do their sums in different orders.
-ROUNDING = 8 * np.finfo(float).eps
+REORDERING = 8 * np.finfo(float).eps
 
 
 def _loss(tree: Tree, level: int, misses: np.ndarray, counts: np.ndarray | bool) -> np.ndarray:

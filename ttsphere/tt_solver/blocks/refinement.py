@@ -21,15 +21,21 @@ from ttsphere.scheme.inputs import Interval
 from ttsphere.scheme.problem import Problem
 from ttsphere.tt_solver.blocks.composite import NO_BLOCKS, Composite
 from ttsphere.tt_solver.blocks.tree import Tree
-from ttsphere.tt_solver.detail import FAINTEST, Survey, by_group, glance, largest_in_parts, survey
+from ttsphere.tt_solver.detail import (
+    FAINTEST,
+    ROUNDING,
+    Survey,
+    by_group,
+    glance,
+    largest_in_parts,
+    survey,
+)
 from ttsphere.tt_solver.policy import RankPolicy
 from ttsphere.tt_solver.sizes import Sizes, is_transport, without_carriers
 
 # After s steps, each step may lose BUDGET / (YOUTH + s) of the weakest feature in any cell. All the
 # steps of a run then lose at most BUDGET * log(1 + s / YOUTH).
 BUDGET, YOUTH = 1e-3, 100
-# A difference under this share of a field's magnitude is rounding.
-ROUNDING = 1e-13
 # A bed or a forcing is resolved to this share of its range.
 GIVEN_SHARE = 1e-2 * FAINTEST
 # A level's error between two regriddings, for each unit of `detail.Survey.details` on its grid.

@@ -25,7 +25,6 @@ from ttsphere.tt_solver.policy import RankPolicy
 
 # Between two regriddings, a signal may cross this share of a block.
 TRAVEL, LONGEST_STRIDE = 1 / 3, 32
-SOUND = 350.0  # m/s, in warm air
 # The steps are taken again, on more blocks, if they lost this many tolerances somewhere.
 REDO_ABOVE = 16
 # The state's mass is restored at every so many regriddings, and that of each output.
@@ -84,8 +83,7 @@ class BlockSolver(Compiling):
         """Steps between regriddings."""
         grid, dt = self.discretisation.grid, self.discretisation.dt
         equation = self.problem.equation
-        # The atmosphere's step slows only the shortest sound waves.
-        speed = max(self.problem.signal_speed(grid), SOUND * bool(equation.levels))
+        speed = max(self.problem.signal_speed(grid), equation.unslowed_speed)
         cells = speed * dt * 2**0.5 / (equation.planet.radius * grid.spacing)
         return 2 ** int(np.log2(np.clip(TRAVEL * self.tree.size / cells, 1, LONGEST_STRIDE)))
 
@@ -261,7 +259,7 @@ class BlockSolver(Compiling):
             self._check_cost(more, state)
             state = replace(state, held=self._on(state.held, more, positive), ahead=None)
         lost = losses.in_steps(ahead, fields) + losses.in_dropping(fields, wanted)
-        lost += losses.ROUNDING * self.stride * fields.magnitudes
+        lost += losses.REORDERING * self.stride * fields.magnitudes
         after = BlockState(
             step, fields, state.totals, state.lost * _fading(state.held, fields) + lost
         )
