@@ -49,6 +49,7 @@ class Level(NamedTuple):
     span_b: Value
     is_open: Value  # 0 if its upper interface is the lid, and otherwise 1
     sponge: Value  # m/s
+    viscosity: Value  # the sponge's, over the width of a cell
     is_inner: Value  # 0 for the top level and the lowest, and otherwise 1
     # The weights of its interfaces in the pressure's departure at the level. With these, what the
     # departure does to the wind is the work that the wind's convergence does on the air.
@@ -211,7 +212,8 @@ class Levels:
             1 / (depth * pressure),
             *spans / spans.sum(axis=0),
             np.sign(np.arange(self.count)) * 1.0,
-            self.sponge * np.sin(np.pi / 2 * fading) ** 2,
+            sponge := self.sponge * np.sin(np.pi / 2 * fading) ** 2,
+            sponge,
             (below - above == 2) * 1.0,
             rise_to * (pressure / share + 0.5),
             rise_from * (pressure / share - 0.5),

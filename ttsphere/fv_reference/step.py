@@ -42,15 +42,9 @@ def _step_with_physics(layout: Layout, tables: DenseTables, state: DenseState) -
     read = tables if given_slots(equation.dynamics) else tables._replace(given=None)
     after = step(inner, read, state._replace(fields=state.fields[:, :own]), in_place=True)
     groups = [after.fields, state.fields[:, own:], *(group.fields for group in tables.fixed)]
-    position = jnp.stack(cell_positions(tables.flow.metric, state.fields.shape[-1]), axis=1)
-
-    def one_tile(tile: tuple) -> jax.Array:
-        groups, given, position = tile
-        arguments = jnp.concatenate(groups), () if given is None else given, list(position)
-        return physics.applied(equation, *arguments, after.step * dt, dt)[: equation.variables]
-
+    given = [] if tables.given is None else tables.given.swapaxes(0, 1)
+    position = cell_positions(tables.flow.metric, state.fields.shape[-1])
     with jax.named_scope("physics"):
-        tiles = groups, tables.given, position
-        # On a CPU, one tile's columns stay in cache from each operation to the next.
-        fields = jax.lax.map(one_tile, tiles) if layout.threads else jax.vmap(one_tile)(tiles)
-    return after._replace(fields=fields)
+        stored = jnp.concatenate(groups, axis=1).swapaxes(0, 1)
+        stored = physics.applied(equation, stored, given, position, after.step * dt, dt)
+    return after._replace(fields=stored[: equation.variables].swapaxes(0, 1))

@@ -78,11 +78,12 @@ class Int:
     equals = _comparison("==")
 
     def unravel(self, shape: Sequence[int]) -> list[Int]:
+        """The first axis may be of any length."""
         index, rest = [], self
-        for size in reversed(shape):
+        for size in reversed(shape[1:]):
             index.append(rest % size)
             rest = rest // size
-        return index[::-1]
+        return [rest, *index[::-1]]
 
 
 class Array:

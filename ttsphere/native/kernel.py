@@ -39,6 +39,7 @@ def launch(
     threads: int,
     scratch: int = 0,
     overwrite: Mapping[int, int] | None = None,
+    by_tile: bool = False,
 ) -> Sequence[jax.Array]:
     """Run a kernel on each of `items` independent pieces of work, and return its outputs.
 
@@ -46,10 +47,15 @@ def launch(
     numbers of its own, or as many as `write` returns. `key` must hold all that the kernel depends
     on besides shapes. `overwrite` maps inputs to the outputs that take their memory. The kernel
     computes in float32 if its buffers are of that type.
+
+    With `by_tile`, every output's first axis is the tile, and `items` are those of one tile. The
+    kernel is then written once for any number of tiles, so it must depend on no first axis.
     """
     both: list[Any] = [*inputs, *outputs]
-    buffers = tuple((array.shape, np.dtype(array.dtype)) for array in both)
-    identity = (write.__qualname__, key, buffers, items, threads, scratch)
+    buffers = tuple(
+        ((1, *array.shape[1:]) if by_tile else array.shape, np.dtype(array.dtype)) for array in both
+    )
+    identity = (write.__qualname__, key, buffers, items, threads, scratch, by_tile)
     if identity not in _targets:
         body = _new_body()
         reals = {dtype.name for _, dtype in buffers if dtype.kind == "f"}
@@ -63,7 +69,7 @@ def launch(
         scratch = write(code, Int(code, item), Array(code, memory), *arrays) or scratch
         code.ir.ret_void()
         sizes = [math.prod(shape) * dtype.itemsize for shape, dtype in buffers[len(inputs) :]]
-        xla.add_handler(body, len(inputs), sizes, items, scratch, threads)
+        xla.add_handler(body, len(inputs), sizes, items, scratch, threads, by_tile)
         _targets[identity] = _register(str(body.module))
     call = jax.ffi.ffi_call(_targets[identity], outputs, input_output_aliases=dict(overwrite or {}))
     return call(*inputs)

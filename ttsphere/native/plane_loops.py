@@ -261,5 +261,5 @@ def run(
         program(piece, stacks[: len(inputs)], stacks[len(inputs) :])
         return piece.used + MOST_LANES
 
-    options: dict = {"items": math.prod(work), "threads": threads, "overwrite": overwrite}
-    return launch(write, inputs, outputs, key=(key, shape), **options)
+    options: dict = {"items": math.prod(work[1:]), "threads": threads, "overwrite": overwrite}
+    return launch(write, inputs, outputs, key=(key, shape), by_tile=True, **options)

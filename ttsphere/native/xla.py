@@ -21,9 +21,9 @@ VERSION = (0, 3)
 
 # Positions in the structures of XLA's c_api.h, in 8-byte words.
 _FRAME_EXTENSION, _FRAME_API, _FRAME_CONTEXT, _FRAME_ARGUMENTS, _FRAME_RESULTS = 1, 2, 3, 9, 14
-_BUFFER_DATA, _EXTENSION_METADATA, _API_FUNCTIONS = 3, 3, 6
+_BUFFER_DATA, _BUFFER_SHAPE, _EXTENSION_METADATA, _API_FUNCTIONS = 3, 5, 3, 6
 # The same for a job, which the threads share and the last of them frees.
-_USERS, _NEXT, _DONE, _BUFFERS = range(4)
+_USERS, _ITEMS, _NEXT, _DONE, _BUFFERS = range(5)
 _HUGE_PAGE = 2 << 20
 _RESOURCE_EXHAUSTED = 8
 _FUNCTIONS_USED = ("Error_Create", "Error_Destroy", "ThreadPool_Schedule")
@@ -71,9 +71,10 @@ def _allocate(code: Code, scratch: int) -> Raw:
     return code.call("aligned_alloc", POINTER, I64(64), I64(8 * round_up(scratch + 1, 8)))
 
 
-def _work(code: Code, body: ir.Function, job: Array, items: int, memory: Raw) -> None:
+def _work(code: Code, body: ir.Function, job: Array, memory: Raw) -> None:
     """Takes items until none is left. One that starts late finds none, and touches no buffer."""
     take, work, finish = (code.ir.append_basic_block() for _ in range(3))
+    items = Array(code, job[_ITEMS].raw, item=I64).get_int()
     code.ir.branch(take)
     code.ir.position_at_end(take)
     item = _add(code, job, _NEXT, 1)
@@ -86,13 +87,13 @@ def _work(code: Code, body: ir.Function, job: Array, items: int, memory: Raw) ->
     code.call("free", VOID, memory)
 
 
-def _helper(body: ir.Function, items: int, scratch: int) -> ir.Function:
+def _helper(body: ir.Function, scratch: int) -> ir.Function:
     """What the other threads run. One that gets no memory leaves its share to the rest."""
     function = ir.Function(body.module, ir.FunctionType(VOID, [POINTER]), "helper")
     code = Code(function)
     job, memory = _words(code, function.args[0]), _allocate(code, scratch)
     with code.when(code.ir.not_(code.is_null(memory))):
-        _work(code, body, job, items, memory)
+        _work(code, body, job, memory)
     _leave(code, job)
     code.ir.ret_void()
     return function
@@ -132,11 +133,13 @@ def _out_of_memory(code: Code, frame: Array, scratch: int) -> Raw:
     return _call_xla(code, frame, "Error_Create", message.raw, I32(_RESOURCE_EXHAUSTED))
 
 
-def _ask_for_huge_pages(code: Code, data: Raw, size: int) -> None:
+def _ask_for_huge_pages(code: Code, data: Raw, size: Int) -> None:
     """XLA allocates afresh at every call, and faulting in small pages costs as much as a step."""
-    if size >= 4 * _HUGE_PAGE and hasattr(mmap, "MADV_HUGEPAGE"):
+    if not hasattr(mmap, "MADV_HUGEPAGE"):
+        return
+    with code.when(size >= 4 * _HUGE_PAGE):
         page = Int(code, code.ir.ptrtoint(data, I64)) // mmap.PAGESIZE * mmap.PAGESIZE
-        code.call("madvise", I32, page.raw, I64(size), I32(mmap.MADV_HUGEPAGE))
+        code.call("madvise", I32, page.raw, size.raw, I32(mmap.MADV_HUGEPAGE))
 
 
 def add_handler(
@@ -146,14 +149,26 @@ def add_handler(
     items: int,
     scratch: int,
     threads: int,
+    by_tile: bool = False,
 ) -> None:
-    """Give the module a handler that calls `body(item, buffers, scratch)` for every item."""
+    """Give the module a handler that calls `body(item, buffers, scratch)` for every item.
+
+    With `by_tile`, the bytes and the items are for each entry of the first output's first axis.
+    """
     function = ir.Function(body.module, ir.FunctionType(POINTER, [POINTER]), HANDLER)
     code = Code(function)
     frame = _words(code, function.args[0])
     _answer_version_query(code, frame)
 
-    helpers = max(min(threads, items) - 1, 0)
+    def of_buffer(group: int, position: int, entry: int = _BUFFER_DATA) -> Raw:
+        buffer = _words(code, frame[group].get())[position].get()
+        return _words(code, buffer)[entry].get()
+
+    tiles = code.integer(1)
+    if by_tile:
+        tiles = Array(code, of_buffer(_FRAME_RESULTS, 0, _BUFFER_SHAPE), item=I64).get_int()
+    count = tiles * items
+    helpers = code.maximum(code.minimum(threads, count) - 1, 0)
     job = _words(
         code, code.call("malloc", POINTER, I64(8 * (_BUFFERS + inputs + len(output_bytes))))
     )
@@ -162,29 +177,25 @@ def add_handler(
         code.call("free", VOID, job.raw)
         code.call("free", VOID, memory)
         code.ir.ret(_out_of_memory(code, frame, scratch))
-    for counter, value in [(_USERS, helpers + 1), (_NEXT, 0), (_DONE, 0)]:
-        job[counter].set(I64(value))
-
-    def data(group: int, position: int) -> Raw:
-        buffer = _words(code, frame[group].get())[position].get()
-        return _words(code, buffer)[_BUFFER_DATA].get()
+    for counter, value in [(_USERS, helpers + 1), (_ITEMS, count), (_NEXT, 0), (_DONE, 0)]:
+        job[counter].set(code.integer(value).raw)
 
     for position in range(inputs):
-        job[_BUFFERS + position].set(data(_FRAME_ARGUMENTS, position))
+        job[_BUFFERS + position].set(of_buffer(_FRAME_ARGUMENTS, position))
     for position, size in enumerate(output_bytes):
-        job[_BUFFERS + inputs + position].set(data(_FRAME_RESULTS, position))
-        _ask_for_huge_pages(code, data(_FRAME_RESULTS, position), size)
+        job[_BUFFERS + inputs + position].set(of_buffer(_FRAME_RESULTS, position))
+        _ask_for_huge_pages(code, of_buffer(_FRAME_RESULTS, position), tiles * size)
 
-    if helpers:
-        helper = _helper(body, items, scratch)
+    if threads > 1:
+        helper = _helper(body, scratch)
         with code.loop(0, helpers):
             _start_helper(code, frame, helper, job)
-    _work(code, body, job, items, memory)
+    _work(code, body, job, memory)
     # Only items already begun are waited for, so a busy pool cannot deadlock this.
     check, wait, finish = (function.append_basic_block() for _ in range(3))
     code.ir.branch(check)
     code.ir.position_at_end(check)
-    code.ir.cbranch(_add(code, job, _DONE, 0) < items, wait, finish)
+    code.ir.cbranch(_add(code, job, _DONE, 0) < count, wait, finish)
     code.ir.position_at_end(wait)
     code.call("sched_yield", I32)
     code.ir.branch(check)

@@ -22,6 +22,7 @@ class Layout:
     discretisation: Discretisation
     links: Schedule | None = None  # where the tiles are not the grid's own, in their usual places
     is_partial: bool = False  # whether they cover only a part of the sphere
+    coarsening: int = 1  # how many times wider their cells are than those of the run's own grid
 
     @property
     def plan(self) -> Schedule:

@@ -136,8 +136,8 @@ def _in_each_cell(
 
     shape = jax.ShapeDtypeStruct((tiles, count, *[size + 2 * margin] * 2), values.dtype)
     inputs = jax.tree.leaves([metric, values, transports, shares])
-    options: dict = {"key": function, "items": int(np.prod(work)), "threads": layout.threads}
-    return launch(write, inputs, [shape], **options)[0]
+    options: dict = {"key": function, "items": work[1] * work[2], "threads": layout.threads}
+    return launch(write, inputs, [shape], by_tile=True, **options)[0]
 
 
 def _with_neighbours(layout: Layout, shares: jax.Array) -> jax.Array:

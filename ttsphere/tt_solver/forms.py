@@ -29,9 +29,6 @@ from ttsphere.tt_solver.trains.solver import TTSolver, memory_needed, needs_ever
 
 # On a coarser grid there are too few blocks for any to be left out.
 SMALLEST_FOR_BLOCKS = 256
-# Signals that cross a block in so few steps, as sound does in the atmosphere's long one, cover the
-# globe before blocks have repaid their compilation.
-SHORTEST_STRIDE = 4
 # The share of the machine's memory that a run may choose to take.
 MEMORY_SHARE = 0.7
 # The memory of blocks that cost one dense step, over that of the dense solver.
@@ -156,8 +153,6 @@ class FormSolver:
         if policy.form != "auto":
             return policy.form == "blocks"
         if setup.grid.n < SMALLEST_FOR_BLOCKS or obstacle_to_blocks(self.problem, setup, policy):
-            return False
-        if self.prefers_dense and self.blocks.stride < SHORTEST_STRIDE:
             return False
         # At second order a coarser level differs too much from the next to stand for it.
         return setup.grid.order > 2 or is_transport(self.problem.equation)

@@ -1,58 +1,78 @@
-"""Do blocks pay on the tropical cyclone? For the table at the end of docs/moisture.md.
+"""Do blocks pay on the tropical cyclone at C384? For the tables at the end of docs/moisture.md.
 
-    python -m validation.atmosphere.cyclone_blocks [N [HOURS]]
+    python -m validation.atmosphere.cyclone_blocks [NAME ...]
 
-Times are the processor's, summed over its cores, with the start and the compilation. Dense takes
-the first hour, at which the two are compared, and is extrapolated from there. At C384 it needs
-about 12 GB.
+Each NAME, of default, float64 and float32, is run and stored; give one at a time, so that its
+memory is its own. Times are the processor's, with the start and the compilation. Dense in float64
+takes a few steps, needs 11 GB, and is extrapolated.
 """
 
+import resource
 import sys
 import time
 
+import numpy as np
+
 import ttsphere
-from validation.speed_common import PAGE, markdown, publish
+from validation.speed_common import PAGE, RESULTS, load, markdown, publish, store
+
+FILE, N, HOURS, FEW_STEPS = RESULTS / "cyclone_blocks.json", 384, 12, 6
+RUNS = {
+    "default": {},
+    "float64": {"backend": "dense"},
+    "float32": {"backend": "dense", "precision": "float32"},
+}
 
 
-def by_the_half_hour(n: int, hours: float, **options) -> tuple[list[dict], dict]:
-    """The seconds so far and the report at each half hour, and the storm after one hour."""
+def measured(name: str) -> dict:
     began = time.process_time()
-    model = ttsphere.Model(case="tropical-cyclone", n=n, **options)
-    state, rows, seconds = model.start(), [], time.process_time() - began
-    for half in range(1, round(2 * hours) + 1):
-        began, steps = time.process_time(), round(1800 * half / model.dt) - state.step
-        state = model.advance(state, steps)
-        seconds += (lately := time.process_time() - began)
-        rows.append({"step": state.step, "seconds": seconds, "pace": lately / steps})
-        if "form" in options:
-            rows[-1]["share"] = model.report(state)["dense_share"]
-        print(rows[-1], flush=True)
-        if half == 2:
-            fields = model.dataset(state)
-            storm = {
-                "depth": float(fields.surface_pressure.max() - fields.surface_pressure.min()),
-                "rain": float((fields.precipitation * fields.area).sum()),
-            }
-    return rows, storm
+    model = ttsphere.Model(case="tropical-cyclone", n=N, **RUNS[name])
+    state, found = model.start(), {"dt": model.dt, "steps": [], "seconds": [], "shares": []}
+    stops = [round(3600 * hour / model.dt) for hour in range(1, HOURS + 1)]
+    for stop in (1, FEW_STEPS) if name == "float64" else stops:
+        state = model.advance(state, stop - state.step)
+        found["steps"].append(stop)
+        found["seconds"].append(round(time.process_time() - began, 1))
+        found["gigabytes"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+        if name == "default":
+            found["shares"].append(model.report(state)["dense_share"])
+        print(stop, found["seconds"][-1], found["shares"][-1:], found["gigabytes"], flush=True)
+    if name == "float64":
+        return found
+    fields = model.dataset(state)
+    return found | {
+        "lowest": float(fields.surface_pressure.min()),
+        "background": float(fields.surface_pressure.median()),
+        "rain": float((fields.precipitation.astype(float) * fields.area).sum()),
+    }
 
 
-def main(n: str = "384", hours: str = "2") -> None:
-    ours, our_storm = by_the_half_hour(int(n), float(hours), form="blocks")
-    (_, dense), storm = by_the_half_hour(int(n), 1, backend="dense")
-    table = [["Hour", "Cells that are dense", "Gain in the last half hour", "Gain so far"]]
-    for half, row in enumerate(ours, 1):
-        theirs = dense["seconds"] + (row["step"] - dense["step"]) * dense["pace"]
-        gains = dense["pace"] / row["pace"], theirs / row["seconds"]
-        table.append([f"{half / 2:g}", f"{row['share']:.0%}", *(f"{one:.2g}×" for one in gains)])
-    apart = {name: abs(our_storm[name] - storm[name]) / (storm[name] or 1) for name in storm}
-    words = (
-        f"After one hour, the storm's depth differs from dense's by {apart['depth']:.0e} of itself"
-        + (f", and the total rain by {apart['rain']:.0e}." if storm["rain"] else ".")
-    )
-    print(markdown(table), words, sep="\n")
-    publish("blocks", markdown(table), words, page=PAGE.with_name("moisture.md"))
+def tables(runs: dict) -> tuple[str, str]:
+    ours, double, single = (runs[name] for name in RUNS)
+    dense = np.polyval(np.polyfit(double["steps"], double["seconds"], 1), ours["steps"])
+    lately = np.diff(dense, prepend=0) / np.diff(ours["seconds"], prepend=0)
+    by_hour = [["Hour", "Cells that are dense", "Gain in that hour", "Gain so far"]]
+    for hour in 1, 2, 4, 6, 8, 10, 12:
+        gains = lately[hour - 1], dense[hour - 1] / ours["seconds"][hour - 1]
+        by_hour.append(
+            [str(hour), f"{ours['shares'][hour - 1]:.1%}", *(f"{one:.1f}×*" for one in gains)]
+        )
+    whole = [["Run", "Time", "Memory", "The storm's depth", "Rain"]]
+    for label, run, seconds in [
+        ("The default, on blocks", ours, f"{ours['seconds'][-1]:,.0f} s"),
+        ("Dense", double, f"{dense[-1]:,.0f} s*"),
+        ("Dense, in float32", single, f"{single['seconds'][-1]:,.0f} s"),
+    ]:
+        storm = ["", ""]
+        if "rain" in run:
+            storm = [f"{run['background'] - run['lowest']:.1f} Pa", f"{run['rain']:.4g} kg"]
+        whole.append([label, seconds, f"{run['gigabytes']:.1f} GB", *storm])
+    return markdown(whole), markdown(by_hour)
 
 
 if __name__ == "__main__":
     ttsphere.setup()
-    main(*sys.argv[1:])
+    for name in sys.argv[1:]:
+        store(FILE, name, measured(name))
+    if set(RUNS) <= set(runs := load(FILE)):
+        publish("blocks", *tables(runs), page=PAGE.with_name("moisture.md"))

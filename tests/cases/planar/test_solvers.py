@@ -148,9 +148,9 @@ def peak_bytes(monkeypatch):
         )
         return call(program, *arguments)
 
-    def recorded_handler(body, inputs, output_bytes, items, scratch, threads):
+    def recorded_handler(body, inputs, output_bytes, items, scratch, threads, by_tile):
         scratches.append(8 * scratch * min(items, threads))
-        add_handler(body, inputs, output_bytes, items, scratch, threads)
+        add_handler(body, inputs, output_bytes, items, scratch, threads, by_tile)
 
     def measure(solver):
         solver.advance(solver.start(), 1)  # compiling is slow while allocations are traced

@@ -130,7 +130,7 @@ def level_fluxes(
     tracers = [carried(terms, one) for one in cells.ratios]
     if air.nonhydrostatic:  # sound grows at the cube's edges, as the fastest gravity waves do
         tracers[-1] -= weight * _speed(PRESSURE_DAMPING, near) * half_jump(cells.ratios[-1], False)
-    viscosity = weight * (level.sponge * (1 / Primitive.speed))
+    viscosity = weight * (level.viscosity * (1 / Primitive.speed))
     terms[2], terms[3] = terms[2] + viscosity, terms[3] - viscosity
     momentum = [
         carried(terms, one) - squeeze * part for one, part in zip(cells.wind, normal, strict=True)

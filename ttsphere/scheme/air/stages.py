@@ -28,7 +28,7 @@ from ttsphere.scheme.air.fast_waves import BY_FIELD, Modes, strips_like
 from ttsphere.scheme.fluxes.metric import cell_geometry, unpack
 from ttsphere.scheme.layout import Layout
 from ttsphere.scheme.problem import COURANT
-from ttsphere.sphere.grid import END_WEIGHTS
+from ttsphere.sphere.grid import END_WEIGHTS, Grid
 
 
 class AirTables(NamedTuple):
@@ -40,16 +40,23 @@ class AirTables(NamedTuple):
 
 
 def air_tables(layout: Layout, dt: float, tiles: int) -> AirTables:
-    """On the host."""
-    air, grid = layout.stencil.equation, layout.discretisation.grid
+    """On the host.
+
+    A grid that stands in for a finer one has that one's sponge, and slows the waves as that does
+    if its step allows. The two then solve the same equations.
+    """
+    air, setup, coarsening = layout.stencil.equation, layout.discretisation, layout.coarsening
     assert isinstance(air, Primitive)
+    finer = min(max(coarsening * setup.dt / dt, 1), coarsening)
+    grid = Grid(round(setup.grid.n * finer), order=setup.grid.order)
     allowed = COURANT[grid.order] * air.planet.radius * grid.spacing / math.sqrt(2) / dt
     limit = max(SLOWEST_WAVES, WAVE_SHARE * allowed) / math.sqrt(GAS_CONSTANT * WAVE_TEMPERATURE)
     limit = math.inf if air.short_steps else limit
     modes, frequency = fast_waves.slowed_modes(air.vertical, limit, grid.n, bool(layout.threads))
     if air.short_steps:
-        frequency = math.sqrt(GAMMA * fast_waves.largest_eigenvalue(grid.n))
-    tables = AirTables(np.stack(air.vertical.table, axis=1), modes, np.array(frequency))
+        frequency = math.sqrt(GAMMA * fast_waves.largest_eigenvalue(setup.grid.n))
+    levels = air.vertical.table._replace(viscosity=air.vertical.table.viscosity / coarsening)
+    tables = AirTables(np.stack(levels, axis=1), modes, np.array(frequency))
     return jax.tree.map(lambda one: np.broadcast_to(one, (tiles, *one.shape)), tables)
 
 

@@ -28,7 +28,7 @@ def _on_sides(
     result = jax.ShapeDtypeStruct(shape, inputs[0].dtype)
     # With levels a side has many more fields than the dozen at most that it has without.
     threads = threads if items * shape[-1] * (1 + shape[-2] // 16) >= WORTH_SHARING else 1
-    return launch(write, inputs, [result], items=items, threads=threads, **options)[0]
+    return launch(write, inputs, [result], items=SIDES, threads=threads, by_tile=True, **options)[0]
 
 
 def _any(code: Code, numbers: Sequence[Array]) -> Any:

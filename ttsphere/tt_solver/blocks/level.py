@@ -68,7 +68,9 @@ class Level:
         self._problem, self._tree, self._level, self._call = problem, tree, level, call
         self._layout = layout
         self._own = replace(
-            layout, discretisation=replace(layout.discretisation, grid=tree.grid(level))
+            layout,
+            discretisation=replace(layout.discretisation, grid=tree.grid(level)),
+            coarsening=2 ** (tree.depth - level),
         )
         self._known: dict[Any, Blocks] = {}
         self._placed: tuple[Any, Any] = None, None
