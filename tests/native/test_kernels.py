@@ -35,6 +35,20 @@ def test_a_compiled_function_equals_jax_up_to_the_last_cell(size):
     np.testing.assert_allclose(mapped(function, values), function(values), rtol=2e-15)
 
 
+def test_one_kernel_serves_any_number_of_tiles():
+    written = []
+
+    def write(code, item, _, source, out):
+        written.append(tile_and_row := item.unravel((0, 2)))
+        out[tuple(tile_and_row)].set(source[tile_and_row[0], 1 - tile_and_row[1]].get())
+
+    for tiles in (1, 5):
+        values, options = jnp.arange(2.0 * tiles).reshape(tiles, 2), {"items": 2, "threads": 3}
+        (found,) = launch(write, [values], [values], key=None, by_tile=True, **options)
+        np.testing.assert_array_equal(found, values[:, ::-1])
+    assert len(written) == 1
+
+
 @pytest.mark.short
 @pytest.mark.parametrize("threads", [1, 3])
 def test_scratch_that_cannot_be_allocated_is_an_error(threads):

@@ -113,6 +113,24 @@ def test_looking_at_a_state_or_pausing_changes_no_bit(vortex):
     xr.testing.assert_equal(blocks.dataset(state), blocks.dataset(whole))
 
 
+def test_sound_from_a_warm_patch_needs_no_fine_blocks():
+    """A coarse level that slowed the waves differently from the finest would ask for them."""
+
+    def temperature(lon, lat, pressure):
+        return 260 + np.exp(-(lon**2 + lat**2) / 6**2) + 0 * pressure
+
+    problem = cases.from_functions(surface_pressure=1e5, temperature=temperature)
+    models = [
+        Model(problem, n=N, levels=3, **own)
+        for own in ({"form": "blocks", "tol": 1e-7}, {"backend": "dense"})
+    ]
+    states = [model.advance(model.start(), 12) for model in models]
+    ours, dense = (m.dataset(s).surface_pressure for m, s in zip(models, states, strict=True))
+    print(models[0].report(states[0]), float(abs(ours - dense).max()), np.ptp(dense.values))
+    assert models[0].report(states[0])["dense_share"] < 0.05
+    assert abs(ours - dense).max() < 0.002 * np.ptp(dense.values)
+
+
 def test_a_run_that_fills_the_sphere_with_detail_goes_on_dense(winds, monkeypatch):
     monkeypatch.setattr("ttsphere.tt_solver.forms.SMALLEST_FOR_BLOCKS", N)
     monkeypatch.setattr("ttsphere.tt_solver.blocks.solver.OVERHEAD", 8.0)

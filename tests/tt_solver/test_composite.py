@@ -17,6 +17,11 @@ def bump(points, centre=CORNER, radius=0.03):
     return np.exp(-np.sum((points.T - centre) ** 2, axis=-1).T / radius**2)
 
 
+def bell(points, centre, radius):
+    away = np.linalg.norm(points.T - centre, axis=-1).T / radius
+    return np.cos(np.pi / 2 * np.minimum(away, 1)) ** 2
+
+
 def fields(points):
     return np.stack([2 + points[2] + bump(points), 1e-9 * bump(points)])
 
@@ -81,3 +86,21 @@ def test_the_survey_finds_the_weakest_feature_whatever_its_width(radius, height)
 
     (weakest,) = survey(field, [Group((0,), (1.0,))], 256).weakest
     assert height / 10 < weakest < 2 * height
+
+
+def test_the_survey_finds_a_feature_whose_peak_each_face_sees_on_another():
+    def field(points):
+        faint = 1e-5 * bell(points, [0.5733, 0.5985, 0.5595], 0.146)
+        return (bump(points, [-0.6, -0.8, 0], 0.07) + faint)[None]
+
+    (weakest,) = survey(field, [Group((0,), (1.0,))], 48).weakest
+    assert 1e-6 < weakest < 2e-5
+
+
+def test_the_survey_finds_a_broad_low_hill_beside_a_mountain():
+    def field(points):
+        mountain, hill = bell(points, [-0.876, -0.23, -0.424], 0.2), [-0.807, -0.512, 0.296]
+        return (mountain + 1e-4 * bump(points, hill, 0.175))[None]
+
+    (weakest,) = survey(field, [Group((0,), (1.0,))], 48).weakest
+    assert 1e-5 < weakest < 1e-3

@@ -27,8 +27,11 @@ DIFFERENCE = np.array([1.0, -6, 15, -20, 15, -6, 1]) / 20
 # That of a wider one, on the grid where it is largest, is at least this share of its height.
 UNDERRATED = 1 / 4
 # A peak of the detail is the largest within this many cells. It is a feature if the detail at
-# twice the spacing is less than so many times as large, as for a Gaussian of sigma under 1.7 cells.
-REACH, GROWTH = 5, 16
+# twice the spacing is less than so many times as large, as for a Gaussian of sigma under 2.6 cells.
+REACH, GROWTH = 5, 32
+# A feature is wider than it seemed while its detail goes on growing by a factor in this range. Less
+# is that of a spike, and more comes from something else.
+WIDER = 1.1, 16
 # A finer grid than this is looked at in every second cell, which meets any feature 3 cells across.
 WHOLLY_SEEN = 1024
 # A grid coarser than the first is too distorted where it is continued beyond a face. Down to the
@@ -107,7 +110,7 @@ def _look(
 
     def one(patch: tuple[int, slice, slice]) -> tuple[np.ndarray, _Features]:
         face, *runs = patch
-        lines = (np.arange(edges[run.start] - margin, edges[run.stop] + margin) for run in runs)
+        lines = [np.arange(edges[run.start] - margin, edges[run.stop] + margin) for run in runs]
         values = function(points := _points(n, face, *lines))
         detail, cuts = _detail(groups, values, 1), [edges[run] - edges[run.start] for run in runs]
         details[:, face, runs[0], runs[1]] = largest_in_parts(detail[inner], *cuts)
@@ -119,7 +122,9 @@ def _look(
         if is_found.any():
             around = 1, 2 * REACH + 1, 2 * REACH + 1
             coarser = ndimage.maximum_filter(_detail(groups, values, 2), around)[inner]
-            is_found &= detail[inner] >= ndimage.maximum_filter(detail, around)[inner]
+            # At an edge of the cube, each face may see a feature's peak on the other.
+            on_face = detail * np.outer(*((one >= 0) & (one < n) for one in lines))
+            is_found &= detail[inner] >= ndimage.maximum_filter(on_face, around)[inner]
             is_found &= coarser < GROWTH * detail[inner]
         group, row, column = np.nonzero(is_found)
         height = np.maximum(coarser[is_found], detail[inner][is_found])
@@ -147,7 +152,7 @@ def _whole_size(
         points = point[:, None, None] + spacing * offsets
         values = function(points / np.linalg.norm(points, axis=0))
         larger = float(_detail([group], values, 1)[0, 3:-3, 3:-3].max())
-        if not size < larger < GROWTH * size:
+        if not WIDER[0] * size < larger < WIDER[1] * size:
             break
         size = larger
     return size

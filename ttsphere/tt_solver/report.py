@@ -29,6 +29,13 @@ class Report(NamedTuple):
         return {"last_rank": self.rank or None, "needed_ranks": own.pop("needed"), **own}
 
 
+def with_inherited(equation: Equation, errors: np.ndarray, magnitudes: np.ndarray) -> np.ndarray:
+    """Each scaled variable's error, with what a flow's own error does to the tracers in it."""
+    is_tracer = np.isin(np.arange(equation.variables), equation.passive)
+    flow = errors[..., list(next(iter(equation.groups.values())).slots)].max(axis=-1, keepdims=True)
+    return errors if is_tracer[0] else errors + is_tracer * flow * magnitudes
+
+
 def in_units(equation: Equation, sizes: np.ndarray, means: np.ndarray) -> dict[str, float] | None:
     """A size for each scaled variable, under the names of the output. None if any is unknown.
 

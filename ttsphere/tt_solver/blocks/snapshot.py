@@ -11,7 +11,7 @@ from ttsphere.sphere.grid import Grid, spread
 from ttsphere.tt_solver.blocks.composite import Composite
 from ttsphere.tt_solver.blocks.losses import at_corners, in_interpolation
 from ttsphere.tt_solver.blocks.trains import Stored, ranks_of
-from ttsphere.tt_solver.report import Report, in_units
+from ttsphere.tt_solver.report import Report, in_units, with_inherited
 
 # The estimates of each loss can be low by nearly this factor.
 SAFETY = 2
@@ -79,7 +79,8 @@ class BlockSnapshot:
     @property
     def errors(self) -> np.ndarray:
         """As in `losses`."""
-        return SAFETY * (self.lost + in_interpolation(self.variables) + at_corners(self.variables))
+        own = self.lost + in_interpolation(self.variables) + at_corners(self.variables)
+        return with_inherited(self.equation, SAFETY * own, self.variables.magnitudes)
 
     @cached_property
     def report(self) -> Report:

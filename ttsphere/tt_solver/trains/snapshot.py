@@ -12,7 +12,7 @@ from ttsphere.scheme.solving.tiled import sample_face
 from ttsphere.sphere.grid import Grid
 from ttsphere.tt import TensorTrain
 from ttsphere.tt.factors import Factors, ranks_of, to_train, unpadded
-from ttsphere.tt_solver.report import Report, in_units
+from ttsphere.tt_solver.report import Report, in_units, with_inherited
 from ttsphere.tt_solver.trains.allowance import (
     Allowance,
     Extent,
@@ -85,6 +85,7 @@ class TTSnapshot:
     def _largest_errors(self) -> np.ndarray:
         once, _, _, peaks = self.error.max(axis=0)
         own = np.hypot(PEAK_OVER_RMS * once, max(self.step, 1) ** PEAK_COHERENCE * peaks)
+        own = with_inherited(self.equation, own, self.extent.magnitude)
         return over_groups(self.equation, own, weighted=False)
 
     @cached_property
