@@ -112,6 +112,12 @@ class Sizes:
         )
 
     def present(self, ranges: np.ndarray) -> np.ndarray:
-        """From each variable's range now. Features are taken to fade as their group does."""
-        ranges = by_group(self.groups, ranges)
-        return np.maximum(np.minimum(self.weakest, self.shares * ranges), FAINTEST * ranges)
+        """From each variable's range now. Features are taken to fade as their group does.
+
+        In a tracer that physics changes, such as the humidity, they are taken to grow with it too.
+        """
+        equation, ranges = self.equation, by_group(self.groups, ranges)
+        changed = equation.physics.changes if equation.physics else ()
+        tracers = {one.name for one in equation.state_fields if one.tracer and one.name in changed}
+        most = np.where([name in tracers for name in equation.groups], np.inf, self.weakest)
+        return np.maximum(np.minimum(most, self.shares * ranges), FAINTEST * ranges)
