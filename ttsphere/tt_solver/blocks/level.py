@@ -36,14 +36,15 @@ class LevelTables(NamedTuple):
     given: Any
 
 
-def places_for(blocks: int, devices: int) -> int:
+def places_for(blocks: int, devices: int, has_levels: bool) -> int:
     """Arrays come in few lengths, since each is a program to compile.
 
-    Spare places are stepped too, so long arrays come in four lengths for each doubling.
+    Spare places are stepped too. So long arrays, and those of the atmosphere's costly blocks, come
+    in four lengths for each doubling.
     """
-    each = -(-max(blocks, FEWEST_PLACES) // devices)
+    each = -(-max(blocks, 1 if has_levels else FEWEST_PLACES) // devices)
     whole = 1 << (each - 1).bit_length()
-    return devices * (whole if whole < LONG else round_up(each, whole // 8))
+    return devices * (round_up(each, -(-whole // 8)) if has_levels or whole >= LONG else whole)
 
 
 def _steps(layout: Layout, tables: LevelTables, fields: Any, first: Any, count: Any) -> jax.Array:
@@ -125,7 +126,9 @@ class Level:
 
     def _on_devices(self, tree: Any, count: int) -> Any:
         """Spare places repeat the first block."""
-        places = places_for(count, self._layout.discretisation.mesh.size)
+        places = places_for(
+            count, self._layout.discretisation.mesh.size, bool(self._layout.stencil.levels)
+        )
         order = np.where(np.arange(places) < count, np.arange(places), 0)
         return self._layout.place(
             jax.tree.map(lambda one: one[order] if np.ndim(one) else one, tree)
