@@ -100,11 +100,15 @@ def _rows(path: Path) -> tuple[list[list[float]], str]:
         line = line.partition("#")[0].replace('"', " ")
         # Where semicolons or tabs part the columns, a comma is a decimal point.
         line = line.replace(",", ".") if re.search(r"\d,\d.*[;\t]|[;\t].*\d,\d", line) else line
+        words = re.findall(r"[^\s,;|]+", line)
         try:
-            row = [float(word) for word in re.split(r"[\s,;|]+", line) if word]
+            row = [float(word) for word in words]
         except ValueError:
-            if rows:
-                raise InputError(f"line {number} is not a row of numbers") from None
+            # A first row with one bad entry must not pass for a heading.
+            if rows or 2 * sum(word.lstrip("+-.")[:1].isdigit() for word in words) >= len(words):
+                raise InputError(
+                    f"line {number} is not a row of numbers; mend it, or begin it with #"
+                ) from None
             heading += line
             continue
         if row and len(row) not in ({len(rows[0])} if rows else {2, 3}):
