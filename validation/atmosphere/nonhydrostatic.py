@@ -213,21 +213,20 @@ def supercell(sizes):
 @main.command()
 @click.argument("n", type=int)
 @click.option("--backend", default="auto")
-@click.option("--form", default="auto")
-@click.option("--steps", default=8)
-def planet(n, backend, form, steps):
+@click.option("--steps", default=8, help="between two reports")
+@click.option("--reports", default=3)
+def planet(n, backend, steps, reports):
     """The supercell's first steps, on the planet that has cells of 2 km at this N."""
-    began, options = time.process_time(), {"backend": backend, "form": form}
-    model = ttsphere.Model(case="supercell", n=n, radius=4000 * n / np.pi, **options)
-    state = model.advance(model.start(), steps)
-    ready = time.process_time()
-    state = model.advance(state, steps)
-    seconds = (time.process_time() - ready) / steps
-    memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-    print(model, f"first {steps} steps {ready - began:.0f} s, then {seconds:.3f} s a step")
-    print(f"{memory:.2f} GiB", *model.notes, sep="\n")
-    if "dense" not in repr(model):
-        print(model.report(state))
+    model = ttsphere.Model(case="supercell", n=n, radius=4000 * n / np.pi, backend=backend)
+    state = model.start()
+    print(model, f"the start took {time.process_time():.0f} s", flush=True)
+    for _ in range(reports):
+        began, state = time.process_time(), model.advance(state, steps)
+        seconds = (time.process_time() - began) / steps
+        memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+        print(f"to {state.days * DAY:.0f} s: {seconds:.2f} s a step, {memory:.1f} GB", flush=True)
+    if backend != "dense":
+        print(f"{model.report(state)['dense_share'] * 6 * n * n:.0f} of the finest cells are held")
 
 
 if __name__ == "__main__":

@@ -45,6 +45,8 @@ RUNS = {
 }
 # On a finer grid than this, dense takes only so many steps.
 WHOLLY_DENSE, DENSE_STEPS = 512, 64
+# On a finer grid than this it hardly fits in memory, and is scaled from the same run on this one.
+LARGEST_DENSE = 2048
 # The changing winds are the analysis's, moved east by this many degrees every six hours.
 DRIFT = 3
 
@@ -107,7 +109,7 @@ def measured(options: dict, folder: str) -> dict:
     return json.loads(Path(options["out"], "summary.json").read_bytes()) | costs
 
 
-def compared(options: dict, winds: Path) -> dict:
+def compared(options: dict, winds: Path, coarser: dict | None) -> dict:
     with tempfile.TemporaryDirectory() as folder:
         for name in {"winds", "init"} & set(options):
             is_steady = options[name] == "steady"
@@ -115,14 +117,21 @@ def compared(options: dict, winds: Path) -> dict:
                 name: winds if is_steady else changing(winds, Path(folder, "w.nc"))
             }
         ours = measured(options | {"cores": options["n"] > WHOLLY_DENSE}, folder)
+        kept = "n", "days", "steps", "seconds", "compile_seconds", "gigabytes", "dense_share"
+        row = {name: ours[name] for name in (*kept, "errors")}
+        if options["n"] > LARGEST_DENSE:
+            cells, theirs = (ours["n"] / coarser["n"]) ** 2, coarser["dense"]
+            seconds = theirs["seconds"] * cells * ours["steps"] / coarser["steps"]
+            return row | {
+                "dense": theirs | {"seconds": seconds, "gigabytes": cells * theirs["gigabytes"]}
+            }
         options = options | {"backend": "dense", "limiter": "none"}
         if options["n"] > WHOLLY_DENSE:
             options |= {"days": None, "steps": DENSE_STEPS, "dt": ours["dt"]}
         dense = measured(options, folder)
     rest = (ours["steps"] - dense["steps"]) * dense["seconds_per_step"]
-    kept = "n", "days", "steps", "seconds", "compile_seconds", "gigabytes", "dense_share", "errors"
     theirs = {"seconds": dense["seconds"] + rest, "gigabytes": dense["gigabytes"]}
-    return {name: ours[name] for name in kept} | {"dense": theirs | {"is_extrapolated": rest > 0}}
+    return row | {"dense": theirs | {"is_extrapolated": rest > 0}}
 
 
 def table(results: dict) -> str:
@@ -142,7 +151,8 @@ def table(results: dict) -> str:
         dense, mark = run["dense"], "*" * run["dense"]["is_extrapolated"]
         gain = float(f"{dense['seconds'] / run['seconds']:.2g}")
         times = f"{run['seconds']:.0f} s", f"{dense['seconds']:,.0f} s{mark}", f"{gain:g}×{mark}"
-        memory = (f"{one['gigabytes']:.1f} GB" for one in (run, dense))
+        memory = [f"{one['gigabytes']:.1f} GB" for one in (run, dense)]
+        memory[1] += "*" * (run["n"] > LARGEST_DENSE)
         share = "{:g}%".format(float(f"{100 * run['dense_share']:.2g}"))
         rows.append([name, f"C{run['n']}", f"{run['days']:g}", *times, *memory, share])
     return markdown(rows)
@@ -157,6 +167,7 @@ if __name__ == "__main__":
         )
     else:
         for name in sys.argv[2:] or RUNS:
-            store(FILE, name, row := compared(RUNS[name], Path(sys.argv[1])))
+            coarser = load(FILE).get(name.removesuffix(", finer"))
+            store(FILE, name, row := compared(RUNS[name], Path(sys.argv[1]), coarser))
             print(name, row, flush=True)
         publish("whole runs", table(load(FILE)), page=PAGE.with_name("blocks.md"))
