@@ -126,7 +126,6 @@ def test_sound_from_a_warm_patch_needs_no_fine_blocks():
     ]
     states = [model.advance(model.start(), 12) for model in models]
     ours, dense = (m.dataset(s).surface_pressure for m, s in zip(models, states, strict=True))
-    print(models[0].report(states[0]), float(abs(ours - dense).max()), np.ptp(dense.values))
     assert models[0].report(states[0])["dense_share"] < 0.05
     assert abs(ours - dense).max() < 0.002 * np.ptp(dense.values)
 

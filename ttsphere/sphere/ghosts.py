@@ -20,8 +20,14 @@ def offsets(band: int) -> list[int]:
     return [offset for offset in range(-band, band + 1) if offset]
 
 
-def lagrange(position: np.ndarray, n: int, points: int) -> tuple[np.ndarray, np.ndarray]:
-    """The `points` of n cells that are nearest to each position, and their weights there."""
+def lagrange(
+    position: np.ndarray, n: int, points: int, spare: int = 0
+) -> tuple[np.ndarray, np.ndarray]:
+    """The `points` of n cells that are nearest to each position, and their weights there.
+
+    A one-sided stencil amplifies noise. So within a cell of either end, the polynomial has `spare`
+    degrees fewer, and is fitted by least squares.
+    """
     nodes = np.arange(points)
     cells = (np.floor(position).astype(int) + 1 - points // 2).clip(0, n - points)[:, None] + nodes
     apart = position[:, None] - cells
@@ -29,7 +35,12 @@ def lagrange(position: np.ndarray, n: int, points: int) -> tuple[np.ndarray, np.
         np.delete(apart, node, 1).prod(axis=1) / np.delete(node - nodes, node).prod()
         for node in nodes
     ]
-    return cells, np.stack(weights, axis=1)
+    shares = np.stack(weights, axis=1)
+    if spare:
+        highest = np.diff(np.eye(points), points - spare, axis=0)
+        is_outermost = np.minimum(position, n - 1 - position) < 1
+        shares[is_outermost] -= shares[is_outermost] @ np.linalg.pinv(highest) @ highest
+    return cells, shares
 
 
 @lru_cache(maxsize=64)
@@ -37,11 +48,7 @@ def _face_weights(grid: Grid, depth: int, points: int, smooth_corners: bool) -> 
     own, band = np.arange(grid.n)[:, None], BANDS[points]
     angle = np.arctan(np.tan(grid.angles()) / np.tan(grid.angles([grid.n + depth])))
     position = angle / grid.spacing + (grid.n - 1) / 2
-    cells, shares = lagrange(position, grid.n, points)
-    if smooth_corners:
-        highest = np.diff(np.eye(points), points - 1, axis=0)[0]
-        is_outermost = np.minimum(position, grid.n - 1 - position) < 1
-        shares -= np.outer(is_outermost * (shares @ highest), highest) / (highest @ highest)
+    cells, shares = lagrange(position, grid.n, points, spare=int(smooth_corners))
     weights = np.zeros((2 * band + 1, grid.n))
     weights[cells - own + band, own] = shares
     # Both faces use these weights, one of them backwards, and must agree to the last bit.

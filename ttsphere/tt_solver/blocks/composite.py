@@ -20,8 +20,9 @@ from ttsphere.sphere.grid import FACES, Grid
 from ttsphere.tt_solver.blocks.tree import Tree
 from ttsphere.tt_solver.trains.start import area_factors
 
-# Interpolation is through this many cells of one face each way.
-POINTS = 8
+# Interpolation is through this many cells of one face each way. At the face's edge it is of the
+# scheme's own degree, since a higher one would amplify a coarse level's noise into false detail.
+POINTS, EDGE_DEGREE = 8, 5
 NO_BLOCKS = np.empty(0, np.int64)
 
 
@@ -55,7 +56,8 @@ class Blocks(NamedTuple):
 @lru_cache(maxsize=64)
 def interpolation(source: int, target: int) -> scipy.sparse.csr_array:
     """Between the lines of two faces of these sizes."""
-    cells, weights = lagrange((np.arange(target) + 0.5) * source / target - 0.5, source, POINTS)
+    position = (np.arange(target) + 0.5) * source / target - 0.5
+    cells, weights = lagrange(position, source, POINTS, spare=POINTS - 1 - EDGE_DEGREE)
     starts = POINTS * np.arange(target + 1)
     return scipy.sparse.csr_array((weights.ravel(), cells.ravel(), starts), (target, source))
 
