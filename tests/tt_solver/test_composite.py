@@ -50,6 +50,14 @@ def test_a_few_blocks_hold_a_field(held):
     assert np.all(missed < [1e-6, 1e-15])
 
 
+def test_a_coarse_levels_noise_is_hardly_amplified_at_the_cubes_edges():
+    tree = Tree(48, 24, 1, 5)
+    noise = np.random.default_rng(0).normal(size=(FACES, 20, 24, 24))
+    coarse = Composite.empty(tree, 20).with_level(0, Blocks(np.arange(FACES), noise))
+    fine = on_faces(coarse, 48)
+    assert fine[..., [0, -1], 8:-8].std() < 2.5 * fine[..., 8:-8, 8:-8].std()
+
+
 def test_samples_tiles_sums_and_trains_agree(held):
     grid, composite = held
     whole, rows, columns = on_faces(composite, grid.n), [0, 7, 150, 159], [3, 4, 158]
