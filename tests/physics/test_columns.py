@@ -120,3 +120,11 @@ def test_gradients_are_finite_in_a_calm_and_where_there_is_no_rain(scheme):
 def test_land_has_drag_and_no_evaporation(land):
     found = after(BoundaryLayer(), COLUMN | land)
     assert found["evaporation"] == 0 and found["u"][-1] < 10.1
+
+
+def test_a_subclass_does_not_inherit_the_claim_to_conserve_water():
+    class Seeded(Kessler):
+        pass
+
+    assert Kessler().conserves_water
+    assert not Seeded().conserves_water

@@ -130,6 +130,26 @@ def test_sound_from_a_warm_patch_needs_no_fine_blocks():
     assert abs(ours - dense).max() < 0.002 * np.ptp(dense.values)
 
 
+def test_dry_air_water_and_a_tracer_are_conserved_in_rain_on_uneven_levels(tmp_path):
+    def patch(lon, lat, pressure):
+        return np.exp(-(lon**2 + lat**2) / 8**2) * (pressure / 1e5) ** 3
+
+    problem = cases.from_functions(
+        surface_pressure=1e5,
+        temperature=lambda lon, lat, pressure: 285 * (pressure / 1e5) ** 0.15 + 0 * lon,
+        specific_humidity=lambda *place: 0.016 * patch(*place),
+        tracers={"dye": patch},
+    )
+    (table := tmp_path / "levels.txt").write_text("5000 0\n9000 0.5\n3000 0.85\n0 1\n")
+    options = {"n": 80, "levels": table, "physics": "simple", "sea_temperature": 290}
+    ttsphere.run(problem, form="blocks", tol=1e-5, steps=6, out=tmp_path / "run", **options)
+    summary = json.loads((tmp_path / "run" / "summary.json").read_bytes())
+    assert summary["dense_share"] < 0.5
+    assert xr.load_dataset(tmp_path / "run" / "fields.nc").precipitation.max() > 1
+    drifts = summary["mass_drift"], summary["water_drift"], *summary["tracer_drift"].values()
+    assert max(drifts) < 1e-14
+
+
 def test_a_run_that_fills_the_sphere_with_detail_goes_on_dense(winds, monkeypatch):
     monkeypatch.setattr("ttsphere.tt_solver.forms.SMALLEST_FOR_BLOCKS", N)
     monkeypatch.setattr("ttsphere.tt_solver.blocks.solver.OVERHEAD", 8.0)

@@ -7,7 +7,7 @@ arithmetic only, so that the same code runs on JAX arrays and compiles into the 
 import math
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -26,6 +26,13 @@ from ttsphere.errors import InputError
 
 # The methods that hold an equation's fluxes, by the order of the scheme.
 FLUXES = {2: ("edge_flux", "tendency"), 5: ("point_flux", "point_tendency")}
+
+
+class Invariant(NamedTuple):
+    """A weighted sum of the variables' totals in SI units, which the equations conserve."""
+
+    weights: np.ndarray
+    slots: tuple[int, ...]  # the variables in which to make up for a loss
 
 
 class Equation(Conversions):
@@ -129,6 +136,16 @@ class Equation(Conversions):
     def keeps_content(self) -> bool:
         """The same for `content`."""
         return self.keeps(self.fields[0])
+
+    @property
+    def invariants(self) -> list[Invariant]:
+        """Restoring one changes none that comes before it."""
+        kept = [one for one in self.state_fields if not one.fixed and self.keeps(one)]
+        return [Invariant(self.mass_weights(one), self.slots(one)) for one in kept]
+
+    def mass_weights(self, field: Field) -> np.ndarray:
+        """Of each variable, in a sum that is the field's mass."""
+        return np.isin(np.arange(self.variables), self.slots(field)).astype(float)
 
     @cached_property
     def passive(self) -> tuple[int, ...]:

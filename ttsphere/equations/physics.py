@@ -16,11 +16,13 @@ from ttsphere.equations.equation import Equation
 from ttsphere.equations.fields import Field, check_names
 from ttsphere.equations.forced import Tendency, check_float64, is_read, read_given, with_tendency
 from ttsphere.equations.named import Named, Place
+from ttsphere.equations.water import EXCHANGES, KINDS
 from ttsphere.errors import InputError
 
 # Among the fields of a tendency that acts between steps: 1 on the lowest level, and 0 above it.
 LOWEST = "(lowest)"
-PLACE = "(place)"
+# Among the names of what a scheme changes: it reads the place, or its water may not add up.
+PLACE, OPEN_BUDGET = "(place)", "(open budget)"
 
 
 class Physics:
@@ -37,6 +39,12 @@ class Physics:
     varies_smoothly = False
     # The kinds of water that it needs. Any that the start lacks begins at zero.
     water: Sequence[str] = ()
+    # Whether the precipitation and evaporation explain every change that it makes in the water.
+    conserves_water = False
+
+    def __init_subclass__(cls) -> None:
+        """A subclass may add water of its own, so it does not inherit that claim."""
+        cls.conserves_water = vars(cls).get("conserves_water", False)
 
     def __call__(self, fields: Named, place: Place, seconds: Value, dt: Value) -> Named:
         """The new values of the fields that it changes, after a step of `dt` seconds.
@@ -60,6 +68,7 @@ class Suite:
     given: tuple[Given, ...] = ()
     changes: frozenset[str] = frozenset()  # the names of the fields that they return
     reads_place: bool = False  # whether one may act on a few cells alone, by their place
+    conserves_water: bool = True  # as in `Physics`, of all that change the water
 
 
 def name_of(scheme: Any) -> str:
@@ -115,10 +124,9 @@ def with_physics(
         *(jax.ShapeDtypeStruct(shape, np.float64) for shape in shapes)
     )
     check_float64(traced, "the physics")
-    return replace(
-        equation,
-        physics=replace(suite, changes=frozenset(changes - {PLACE}), reads_place=PLACE in changes),
-    )
+    suite = replace(suite, reads_place=PLACE in changes, conserves_water=OPEN_BUDGET not in changes)
+    suite = replace(suite, changes=frozenset(changes - {PLACE, OPEN_BUDGET}))
+    return replace(equation, physics=suite)
 
 
 def with_forcing(
@@ -197,6 +205,9 @@ def applied(
         stored = equation.after_physics(stored, changes, place).astype(stored.dtype)
         if changed is not None:
             changed.update(changes)
+            is_wet = {*KINDS, *EXCHANGES} & set(changes)
+            if is_wet and not getattr(scheme, "conserves_water", False):
+                changed.add(OPEN_BUDGET)
             first = jax.tree.map(lambda one: one[..., 0], (seen, [place.x, place.y, place.z]))
             traced = jax.make_jaxpr(one_column)(*first)
             if not getattr(scheme, "varies_smoothly", False):

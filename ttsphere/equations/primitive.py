@@ -20,12 +20,12 @@ import numpy as np
 
 from ttsphere.equations.base import Forcing, Planet, Value, Values
 from ttsphere.equations.conversions import Parts
-from ttsphere.equations.equation import Equation
+from ttsphere.equations.equation import Equation, Invariant
 from ttsphere.equations.fields import Field
 from ttsphere.equations.levels import GAMMA, GAS_CONSTANT, PRESSURE, Levels, upright
 from ttsphere.equations.named import Named, Place
 from ttsphere.equations.shallow_water import FROUDE
-from ttsphere.equations.water import KINDS, lightness, with_gain
+from ttsphere.equations.water import EXCHANGES, KINDS, VAPOUR, lightness, with_gain
 from ttsphere.errors import InputError
 
 TEMPERATURE = 288.0  # K: the unit of temperature
@@ -141,6 +141,25 @@ class Primitive(Equation):
     def keeps_content(self) -> bool:
         """Water that a tendency adds takes the place of dry air."""
         return super().keeps(self.fields[0]) and not self._changes_water(self.forcing)
+
+    @property
+    def invariants(self) -> list[Invariant]:
+        """Under moist physics: the water with what has left and joined it, and the dry air."""
+        found = super().invariants
+        if not (self.physics and self._changes_water(self.physics) and self.keeps_content):
+            return found
+        water = sum(self.mass_weights(self.field(name)) for name in self.water)
+        crossed = [one for one in self.physics.diagnostics if one.name in EXCHANGES]
+        lost = sum(EXCHANGES[one.name] * self.mass_weights(one) for one in crossed)
+        if self.physics.conserves_water:
+            found.append(Invariant(water + self.planet.gravity * lost, self.slots(VAPOUR)))
+        return [*found, Invariant(self.mass_weights(self.fields[0]) - water, (0,))]
+
+    def mass_weights(self, field: Field) -> np.ndarray:
+        weights = super().mass_weights(field)
+        if field.on_levels:
+            weights[list(self.slots(field))] *= self.vertical.table.share
+        return weights
 
     def carrier_of(self, field: Field, parts: Parts) -> Value:
         if not field.carrier or self.vertical.is_sigma:

@@ -37,6 +37,7 @@ class BoundaryLayer(Physics):
 
     diagnostics = moist_air.BUDGET
     water = (VAPOUR,)
+    conserves_water = True
 
     @staticmethod
     def usual_sea(lon: np.ndarray, lat: np.ndarray) -> np.ndarray:

@@ -16,6 +16,7 @@ from ttsphere.physics.moist_air import HEAT_CAPACITY, WATER_VAPOUR
 class Condensation(Physics):
     diagnostics = moist_air.BUDGET
     water = (VAPOUR,)
+    conserves_water = True
 
     def __call__(self, fields: Named, place: Place, seconds: Value, dt: Value) -> Named:
         temperature, warming = fields["temperature"], LATENT_HEAT / HEAT_CAPACITY

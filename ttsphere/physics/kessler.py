@@ -51,6 +51,7 @@ class Kessler(Physics):
 
     diagnostics = moist_air.BUDGET
     water = (VAPOUR, CLOUD, RAIN)
+    conserves_water = True
 
     def __call__(self, fields: Named, place: Place, seconds: Value, dt: Value) -> Named:
         dry, pressure = 1 - sum(fields[name] for name in self.water), fields["pressure"]

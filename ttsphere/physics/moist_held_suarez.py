@@ -21,6 +21,7 @@ class MoistHeldSuarez(HeldSuarez):
 
     diagnostics = BoundaryLayer.diagnostics
     water = BoundaryLayer.water
+    conserves_water = True
 
     @staticmethod
     def usual_sea(lon: np.ndarray, lat: np.ndarray) -> np.ndarray:

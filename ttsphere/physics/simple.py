@@ -15,6 +15,8 @@ from ttsphere.physics.kessler import Kessler
 class SimplePhysics(BoundaryLayer):
     rain: Literal["condensation", "kessler"] = "condensation"
 
+    conserves_water = True
+
     @property
     def _rain(self) -> Physics:
         return Kessler() if self.rain == "kessler" else Condensation()

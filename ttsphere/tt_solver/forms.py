@@ -154,6 +154,8 @@ class FormSolver:
             return policy.form == "blocks"
         if setup.grid.n < SMALLEST_FOR_BLOCKS or obstacle_to_blocks(self.problem, setup, policy):
             return False
+        if self.problem.filter_hours and self.prefers_dense:  # an analysis has detail everywhere
+            return False
         # At second order a coarser level differs too much from the next to stand for it.
         return setup.grid.order > 2 or is_transport(self.problem.equation)
 
@@ -189,6 +191,8 @@ class FormSolver:
             ):
                 raise self._no_room(0)
             return self.trains.start()
+        if self.tries_blocks:
+            self._check_free_memory(0)
         return InEveryCell(*self.dense.start(), np.zeros((2, self.problem.equation.variables)))
 
     def holding(self, tiles: Sequence[Any], step: int) -> Any:
@@ -226,9 +230,19 @@ class FormSolver:
             "such as 1e-5, or a lower --n"
         )
 
+    def _check_free_memory(self, step: int) -> None:
+        """The run was admitted with the memory of blocks, and other programs may hold the rest."""
+        needed = dense.memory_needed(self.problem.equation, self.discretisation.grid)
+        if needed > (free := resources.memory_available(self.discretisation.mesh)):
+            raise RunFailed(
+                f"step {step}: to go on dense, the run needs about {resources.readable(needed)} of "
+                f"memory, and {resources.readable(free)} is free; free some, or lower --n"
+            )
+
     def _formed(self, state: BlockState) -> InEveryCell:
         if self._room < 1 or self.policy.form == "blocks":
             raise self._no_room(state.step)
+        self._check_free_memory(state.step)
         note = f"from step {state.step} the run is dense, since blocks would no longer pay"
         self._notes += [note] * (note not in self._notes)
         source, equation = self.blocks.snapshot(state), self.problem.equation

@@ -30,10 +30,15 @@ class Report(NamedTuple):
 
 
 def with_inherited(equation: Equation, errors: np.ndarray, magnitudes: np.ndarray) -> np.ndarray:
-    """Each scaled variable's error, with what a flow's own error does to the tracers in it."""
-    is_tracer = np.isin(np.arange(equation.variables), equation.passive)
+    """Each scaled variable's error, with what it takes on from the others.
+
+    A tracer takes on the flow's relative error, and what physics sums up takes on the largest.
+    """
+    each = np.arange(equation.variables)
+    is_tracer = np.isin(each, equation.passive)
     flow = errors[..., list(next(iter(equation.groups.values())).slots)].max(axis=-1, keepdims=True)
-    return errors if is_tracer[0] else errors + is_tracer * flow * magnitudes
+    errors = errors if is_tracer[0] else errors + is_tracer * flow * magnitudes
+    return errors + (each >= equation.dynamics.variables) * errors.max(axis=-1, keepdims=True)
 
 
 def in_units(equation: Equation, sizes: np.ndarray, means: np.ndarray) -> dict[str, float] | None:

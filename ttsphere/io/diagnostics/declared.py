@@ -8,11 +8,10 @@ import numpy as np
 
 from ttsphere.equations.equation import Equation
 from ttsphere.equations.fields import Field
+from ttsphere.equations.water import EXCHANGES
 from ttsphere.io.diagnostics.differences import Patch, curl, eastward_and_northward
 
 VORTICITY = {"units": "s-1", "long_name": "relative vorticity"}
-# In moist air, diagnostics of these names are integrated over the sphere.
-WATER_BUDGET = "precipitation", "evaporation"
 
 
 def attributes_of(field: Field) -> dict[str, dict[str, str]]:
@@ -119,7 +118,7 @@ class WithDiagnostics:
     def masses(self, totals: np.ndarray) -> dict[str, float]:
         own = {one.name: slots[0] for one, slots in zip(self.fields, self.slots, strict=True)}
         found = self.dynamics.masses(np.delete(totals, self._own, axis=0))
-        budget = (name for name in WATER_BUDGET if name in own and "water" in found)
+        budget = (name for name in EXCHANGES if name in own and "water" in found)
         return found | {name: float(totals[own[name]]) for name in budget}
 
     def with_derivatives(self, fields: np.ndarray, patch: Patch) -> np.ndarray:

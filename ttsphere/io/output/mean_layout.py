@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
+from ttsphere.equations.water import EXCHANGES
 from ttsphere.io.diagnostics.air import PRESSURE_AXIS, SIGMA_AXIS
-from ttsphere.io.diagnostics.declared import WATER_BUDGET
 from ttsphere.io.diagnostics.eddies import COVARIANCES
 from ttsphere.io.output.layout import TIME_BOUNDS, FileLayout, Variable
 
@@ -27,7 +27,7 @@ def _as_mean(name: str, variable: Variable) -> Variable:
         about["cell_methods"] = "time: mean (weighted by surface pressure)"
     elif PRESSURE_AXIS in variable.dimensions:
         about["long_name"] += ", in the time-mean flow"
-    elif name in (*PLAIN, *WATER_BUDGET):
+    elif name in (*PLAIN, *EXCHANGES):
         about["cell_methods"] = "time: mean"
     elif name in ("u", "v") or name.startswith("tracer_"):
         about["cell_methods"] = "time: mean (weighted by depth)"

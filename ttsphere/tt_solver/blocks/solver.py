@@ -222,14 +222,15 @@ class BlockSolver(Compiling):
     def _with_mass(self, state: BlockState, fields: Composite) -> Composite:
         """The levels disagree on the fluxes between them, within the tolerance."""
         equation = self.problem.equation
-        kept = [equation.slots(one) for one in equation.state_fields if equation.keeps(one)]
-        if not kept:
+        if not (invariants := equation.invariants):
             return fields
-        missing, sizes = state.totals - fields.totals, fields.mapped(abs).totals
-        shares = np.zeros((fields.fields, 1, 1))
-        for slots in map(list, kept):
-            shares[slots] = missing[slots].sum() / (sizes[slots].sum() or np.inf)
-        return fields.mapped(lambda values: values + shares * abs(values))
+        scales = np.array(equation.scales[: fields.fields])
+        missing, sizes = scales * (state.totals - fields.totals), scales * fields.mapped(abs).totals
+        shares = np.zeros(fields.fields)
+        for weights, slots in invariants:
+            own = np.isin(np.arange(fields.fields), slots)
+            shares[own] = weights @ (missing - shares * sizes) / (weights @ (own * sizes) or np.inf)
+        return fields.mapped(lambda values: values + shares[:, None, None] * abs(values))
 
     def _is_faulty(self, fields: Composite) -> bool:
         level = max((k for k, one in enumerate(fields.levels) if len(one.numbers)), default=0)
