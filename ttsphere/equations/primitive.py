@@ -152,7 +152,7 @@ class Primitive(Equation):
         crossed = [one for one in self.physics.diagnostics if one.name in EXCHANGES]
         lost = sum(EXCHANGES[one.name] * self.mass_weights(one) for one in crossed)
         if self.physics.conserves_water:
-            found.append(Invariant(water + self.planet.gravity * lost, self.slots(VAPOUR)))
+            found.append(Invariant(np.add(water, self.planet.gravity * lost), self.slots(VAPOUR)))
         return [*found, Invariant(self.mass_weights(self.fields[0]) - water, (0,))]
 
     def mass_weights(self, field: Field) -> np.ndarray:
