@@ -5,13 +5,16 @@ BIN = $(VENV)/bin
 PYTEST = pytest -q --numprocesses 2 --dist loadfile --no-loadscope-reorder
 EXTRAS = --extra coastlines --extra codecs --extra grib --extra learn
 
-.PHONY: demo docs test test-short test-lowest lint
+.PHONY: demo docs test test-slow test-short test-lowest lint
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/demo.py
 
 test: $(VENV)/.installed-test
-	$(BIN)/$(PYTEST)
+	$(BIN)/$(PYTEST) -m "not slow"
+
+test-slow: $(VENV)/.installed-test
+	$(BIN)/$(PYTEST) -m slow
 
 # With XLA's own settings, which `make test` trades for quicker compilation.
 test-short: $(VENV)/.installed-test

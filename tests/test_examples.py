@@ -45,6 +45,7 @@ def test_a_rule_that_follows_the_waves_loses_less(tmp_path):
     assert 0 < 10 * last["About the mean"] < last["Plain SVD"] < 5
 
 
+@pytest.mark.slow
 def test_a_viscosity_is_recovered_through_column_physics(tmp_path):
     found = example("column_physics.py")["main"](tmp_path / "p.png", n=12, levels=4, days=0.125)
     assert found == pytest.approx(2000, rel=1e-6)

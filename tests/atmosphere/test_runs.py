@@ -110,6 +110,7 @@ def test_a_tendency_acts_on_every_level(tmp_path, backend):
     assert result.summary["mass_drift"] < 1e-13
 
 
+@pytest.mark.slow
 def test_a_gradient_matches_a_difference():
     with jax.enable_x64(True):
         simulator = Simulator(case="baroclinic-wave", n=12, levels=3, backend="dense", steps=2)

@@ -21,7 +21,10 @@ def drag_and_rain(fields, place, seconds, parameters):
 
 @pytest.mark.parametrize(
     ("options", "bound"),
-    [({"backend": "dense", "n": 11}, 1e-6), ({"rank": 5, "n": 25, "devices": 2}, 1e-4)],
+    [
+        ({"backend": "dense", "n": 11}, 1e-6),
+        pytest.param({"rank": 5, "n": 25, "devices": 2}, 1e-4, marks=pytest.mark.slow),
+    ],
     ids=["dense", "tt-sharded"],
 )
 def test_the_gradient_in_every_input_of_shallow_water(options, bound, pattern, quick_jit):

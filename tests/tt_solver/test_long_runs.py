@@ -42,6 +42,7 @@ def test_sources_over_five_decades():
     assert masses[0] == pytest.approx(masses[1], rel=1e-3)
 
 
+@pytest.mark.slow
 def test_blobs_over_five_decades_on_sampled_lines():
     def blobs(lon, lat):
         return sum(share * blob(lon, lat, north, 5) for north, share in BANDS.items())
