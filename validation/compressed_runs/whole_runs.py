@@ -40,8 +40,6 @@ RUNS = {
     "Williamson 5": {"case": "williamson5", "n": 256, "days": 2},
     "Galewsky's jet": {"case": "galewsky", "n": 256, "days": 2},
     "Slotted cylinders": {"case": "deformation-cylinders", "n": 256, "days": 6},
-    "Shallow water from an analysis": {"init": "steady", "level": 500, "balance": True}
-    | {"n": 256, "days": 1},
 }
 # On a finer grid than this, dense takes only so many steps.
 WHOLLY_DENSE, DENSE_STEPS = 512, 64
@@ -111,11 +109,9 @@ def measured(options: dict, folder: str) -> dict:
 
 def compared(options: dict, winds: Path, coarser: dict | None) -> dict:
     with tempfile.TemporaryDirectory() as folder:
-        for name in {"winds", "init"} & set(options):
-            is_steady = options[name] == "steady"
-            options = options | {
-                name: winds if is_steady else changing(winds, Path(folder, "w.nc"))
-            }
+        if kind := options.get("winds"):
+            path = winds if kind == "steady" else changing(winds, Path(folder, "w.nc"))
+            options = options | {"winds": path}
         ours = measured(options | {"cores": options["n"] > WHOLLY_DENSE}, folder)
         kept = "n", "days", "steps", "seconds", "compile_seconds", "gigabytes", "dense_share"
         row = {name: ours[name] for name in (*kept, "errors")}
