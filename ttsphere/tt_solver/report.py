@@ -32,12 +32,14 @@ class Report(NamedTuple):
 def with_inherited(equation: Equation, errors: np.ndarray, magnitudes: np.ndarray) -> np.ndarray:
     """Each scaled variable's error, with what it takes on from the others.
 
-    A tracer takes on the flow's relative error, and what physics sums up takes on the largest.
+    Waves pass an error among the variables of a group. A tracer takes on the flow's relative error,
+    and what physics sums up takes on the largest.
     """
-    each = np.arange(equation.variables)
+    each, errors = np.arange(equation.variables), errors.copy()
+    for slots, _ in equation.groups.values():
+        errors[..., slots] = errors[..., slots].max(axis=-1, keepdims=True)
     is_tracer = np.isin(each, equation.passive)
-    flow = errors[..., list(next(iter(equation.groups.values())).slots)].max(axis=-1, keepdims=True)
-    errors = errors if is_tracer[0] else errors + is_tracer * flow * magnitudes
+    errors = errors if is_tracer[0] else errors + is_tracer * errors[..., :1] * magnitudes
     return errors + (each >= equation.dynamics.variables) * errors.max(axis=-1, keepdims=True)
 
 

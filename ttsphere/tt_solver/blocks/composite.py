@@ -23,6 +23,7 @@ from ttsphere.tt_solver.trains.start import area_factors
 # Interpolation is through this many cells of one face each way. At the face's edge it is of the
 # scheme's own degree, since a higher one would amplify a coarse level's noise into false detail.
 POINTS, EDGE_DEGREE = 8, 5
+SPARE_DEGREES = POINTS - 1 - EDGE_DEGREE
 NO_BLOCKS = np.empty(0, np.int64)
 
 
@@ -57,7 +58,7 @@ class Blocks(NamedTuple):
 def interpolation(source: int, target: int) -> scipy.sparse.csr_array:
     """Between the lines of two faces of these sizes."""
     position = (np.arange(target) + 0.5) * source / target - 0.5
-    cells, weights = lagrange(position, source, POINTS, spare=POINTS - 1 - EDGE_DEGREE)
+    cells, weights = lagrange(position, source, POINTS, SPARE_DEGREES)
     starts = POINTS * np.arange(target + 1)
     return scipy.sparse.csr_array((weights.ravel(), cells.ravel(), starts), (target, source))
 

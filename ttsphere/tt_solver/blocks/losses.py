@@ -10,7 +10,7 @@ import numpy as np
 
 from ttsphere.sphere.ghosts import lagrange
 from ttsphere.sphere.grid import FACES
-from ttsphere.tt_solver.blocks.composite import POINTS, Composite
+from ttsphere.tt_solver.blocks.composite import POINTS, SPARE_DEGREES, Composite
 from ttsphere.tt_solver.blocks.tree import Tree
 from ttsphere.tt_solver.detail import largest_in_parts
 
@@ -66,12 +66,12 @@ def in_interpolation(fields: Composite) -> np.ndarray:
 def at_corners(fields: Composite) -> np.ndarray:
     """The cells in a face's corners are extrapolated, which amplifies a coarse level's own error.
 
-    That is estimated by extrapolating through two points fewer.
+    That is estimated by the difference between the fit that is used and one of the full degree.
     """
     tree, misses = fields.tree, {}
     for level, blocks in enumerate(fields.levels):
         count, first = tree.count(level), np.array([tree.grid(level).n / tree.n / 2 - 0.5])
-        rules = [lagrange(first, tree.size, points)[1][0] for points in (POINTS, POINTS - 2)]
+        rules = [lagrange(first, tree.size, POINTS, spare)[1][0] for spare in (0, SPARE_DEGREES)]
         for corner in product(range(FACES), (0, 1), (0, 1)):
             face, down, right = corner
             number = (face * count + down * (count - 1)) * count + right * (count - 1)

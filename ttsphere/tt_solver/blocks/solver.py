@@ -261,9 +261,8 @@ class BlockSolver(Compiling):
             state = replace(state, held=self._on(state.held, more, positive), ahead=None)
         lost = losses.in_steps(ahead, fields) + losses.in_dropping(fields, wanted)
         lost += losses.REORDERING * self.stride * fields.magnitudes
-        after = BlockState(
-            step, fields, state.totals, state.lost * _fading(state.held, fields) + lost
-        )
+        lost += state.lost * _fading(state.held, fields, self.problem.equation.passive)
+        after = BlockState(step, fields, state.totals, lost)
         finest = fields.levels[-1].values
         positive = [one for one in positive if finest[:, one].min(initial=0) >= 0]
         fields = self._on(fields, wanted, positive)
@@ -325,9 +324,10 @@ class BlockSolver(Compiling):
         )
 
 
-def _fading(before: Composite, after: Composite) -> np.ndarray:
-    """Errors fade with the field that they are in, as under a tracer's lifetime."""
-    return np.fmin(after.magnitudes / before.magnitudes, 1)
+def _fading(before: Composite, after: Composite, tracers: Sequence[int]) -> np.ndarray:
+    """A tracer's errors fade with it, as under a lifetime. Those of a flow stay."""
+    is_tracer = np.isin(np.arange(after.fields), tracers)
+    return np.where(is_tracer, np.fmin(after.magnitudes / before.magnitudes, 1), 1)
 
 
 def _clipped(blocks: Blocks, positive: list[int]) -> Blocks:

@@ -19,7 +19,6 @@ from ttsphere.tt_solver.trains.allowance import (
     Rule,
     allowance,
     modes_needed,
-    over_groups,
     undershoots,
     without_undershoots,
 )
@@ -85,8 +84,7 @@ class TTSnapshot:
     def _largest_errors(self) -> np.ndarray:
         once, _, _, peaks = self.error.max(axis=0)
         own = np.hypot(PEAK_OVER_RMS * once, max(self.step, 1) ** PEAK_COHERENCE * peaks)
-        own = with_inherited(self.equation, own, self.extent.magnitude)
-        return over_groups(self.equation, own, weighted=False)
+        return with_inherited(self.equation, own, self.extent.magnitude)
 
     @cached_property
     def report(self) -> Report:
