@@ -1,5 +1,7 @@
 import math
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy.interpolate import RegularGridInterpolator
@@ -33,6 +35,13 @@ def test_a_tracer_gets_its_wind_as_a_vector_at_the_pole_too():
     )
     assert problem.equation.scales == pytest.approx((3, 20, 20, 20), rel=1e-3)
     np.testing.assert_allclose(problem.initial(np.array([0, 0, 1.0])), [0, 0, 20, 0], atol=1e-13)
+
+
+def test_a_function_in_jax_numpy_is_not_rounded_to_float32():
+    points = Grid(4).all_points()
+    with jax.enable_x64(False):
+        found = checked_function("height", lambda _, lat: jnp.sin(jnp.radians(lat)))(points)
+    np.testing.assert_allclose(found, points[2], rtol=0, atol=1e-15)
 
 
 def bump(lon, lat, east, width=10.0):

@@ -2,8 +2,11 @@
 
 import math
 from collections.abc import Callable, Mapping
+from functools import partial
 from numbers import Real
+from typing import Any
 
+import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -169,6 +172,12 @@ def _wind(u: Scalar, v: Scalar) -> Wind:
     return wind
 
 
+def _in_float64(function: Callable[..., Any], *arguments: np.ndarray) -> np.ndarray:
+    """In case it is written with `jax.numpy`, whose default is float32."""
+    with jax.enable_x64(True):
+        return np.asanyarray(function(*arguments))
+
+
 def checked_function(
     name: str, given: Given | None, has_pressure: bool = False
 ) -> Callable[..., np.ndarray]:
@@ -180,7 +189,7 @@ def checked_function(
             f"{name} is an array: give a number or a function of {takes}, or start from a file"
         )
     if callable(given):
-        given = in_either_range(given, has_pressure)
+        given = in_either_range(partial(_in_float64, given), has_pressure)
 
     def scalar(points: np.ndarray, *pressure: np.ndarray) -> np.ndarray:
         lon, lat, *rest = np.broadcast_arrays(*np.degrees(to_lon_lat(points)), *pressure)
