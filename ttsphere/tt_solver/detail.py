@@ -7,14 +7,13 @@ detail that grows far less, because it is only a few cells wide.
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
 
 from ttsphere.equations.fields import Group
-from ttsphere.native.kernel import cores
+from ttsphere.parallel.threads import in_threads
 from ttsphere.sphere.grid import FACES, FRAMES, Grid
 
 # From unit vectors (3, ...) to values (field, ...).
@@ -132,8 +131,7 @@ def _look(
         return extremes, _Features(points[inner][:, row, column].T, height, group)
 
     fields = len(function(grid.points(0, [0], [0])))
-    with ThreadPoolExecutor(cores()) as pool:
-        extremes, features = zip(*pool.map(one, _patches(n, parts, fields)), strict=True)
+    extremes, features = zip(*in_threads(one, _patches(n, parts, fields)), strict=True)
     both = np.stack([np.min(extremes, axis=0)[0], np.max(extremes, axis=0)[1]])
     return both, details, sizes, _Features(*map(np.concatenate, zip(*features, strict=True)))
 
@@ -190,8 +188,7 @@ def glance(function: Function, groups: Sequence[Group], n: int, parts: int) -> S
         sizes[:, face, runs[0], runs[1]] = by_group(groups, largest_in_parts(abs(values), *cuts))
         return np.stack([values.min(axis=(1, 2)), values.max(axis=(1, 2))])
 
-    with ThreadPoolExecutor(cores()) as pool:
-        extremes = np.array([*pool.map(one, _patches(n, parts, len(groups)))])
+    extremes = np.array(in_threads(one, _patches(n, parts, len(groups))))
     low, high = extremes[:, 0].min(axis=0), extremes[:, 1].max(axis=0)
     ranges = by_group(groups, high - low)
     return Survey(low, high, ranges, FAINTEST * ranges, {}, sizes)

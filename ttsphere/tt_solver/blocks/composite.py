@@ -14,6 +14,7 @@ import jax
 import numpy as np
 import scipy.sparse
 
+from ttsphere.parallel.threads import in_threads
 from ttsphere.sphere.bands import row_bands
 from ttsphere.sphere.ghosts import lagrange
 from ttsphere.sphere.grid import FACES, Grid
@@ -24,6 +25,8 @@ from ttsphere.tt_solver.trains.start import area_factors
 # scheme's own degree, since a higher one would amplify a coarse level's noise into false detail.
 POINTS, EDGE_DEGREE = 8, 5
 SPARE_DEGREES = POINTS - 1 - EDGE_DEGREE
+# Interpolation gathers about so many cells at a time, which stay in the cache.
+GATHERED = 2**16
 NO_BLOCKS = np.empty(0, np.int64)
 
 
@@ -155,11 +158,16 @@ class Composite:
             read = self.blocks(source, np.unique(wanted))
         starts = read.places(wanted)[0] * (self.fields * size**2)
         starts = np.take_along_axis(starts, (right - right[:, :1])[:, None], 2) + column[:, None]
-        cells = starts[np.arange(len(faces))[:, None], down - down[:, :1]] + size * row[:, :, None]
         flat, result = read.values.ravel(), np.empty((len(faces), self.fields, length, length))
-        first, second = matrices[runs[0]], matrices[runs[1]].mT.copy()
-        for field in range(self.fields):
-            np.matmul(first @ flat[field * size**2 :].take(cells), second, out=result[:, field])
+
+        def fill(own: np.ndarray) -> None:
+            cells = starts[own[:, None], down[own] - down[own, :1]] + size * row[own, :, None]
+            first, second = matrices[runs[0][own]], matrices[runs[1][own]].mT.copy()
+            for field, found in enumerate(result[own[0] : own[-1] + 1].swapaxes(0, 1)):
+                np.matmul(first @ flat[field * size**2 :].take(cells), second, out=found)
+
+        each = GATHERED // matrices.shape[-1] ** 2
+        in_threads(fill, np.split(np.arange(len(faces)), range(each, len(faces), each)))
         return result
 
     def sample(
