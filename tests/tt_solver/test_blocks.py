@@ -161,6 +161,48 @@ def test_a_run_that_fills_the_sphere_with_detail_goes_on_dense(winds, monkeypatc
     assert abs(auto.dataset(end).tracer - theirs).max() < 1e-8 * theirs.max()
 
 
+@pytest.fixture(scope="module")
+def sloshing():
+    """Its wind starts from zero and ebbs again, and interpolation takes its dye below zero."""
+
+    def dye(lon, lat):
+        return np.maximum(1 - (lon**2 + lat**2) / 15**2, 0) ** 4
+
+    problem = cases.from_functions(
+        height=lambda lon, lat: 5000 + 200 * np.sin(np.radians(lat)),
+        bed=lambda lon, lat: 500 * np.exp(-(lon**2 + lat**2) / 30**2),
+        tracers={"dye": dye},
+    )
+    return lambda **options: Model(problem, n=80, **options)
+
+
+def test_the_error_estimate_follows_errors_from_the_wind_to_the_height(sloshing):
+    models = sloshing(form="blocks", tol=1e-5), sloshing(backend="dense")
+    states = [model.start() for model in models]
+    for steps in (16, 200):
+        states = [model.advance(state, steps) for model, state in zip(models, states, strict=True)]
+        ours, dense = (model.dataset(state) for model, state in zip(models, states, strict=True))
+        for name, estimate in models[0].report(states[0])["error_in_units"].items():
+            assert estimate > abs(ours[name] - dense[name]).max()
+
+
+def test_going_on_dense_keeps_masses_and_signs_and_needs_free_memory(sloshing, monkeypatch):
+    monkeypatch.setattr("ttsphere.tt_solver.forms.SMALLEST_FOR_BLOCKS", 80)
+    monkeypatch.setattr("ttsphere.tt_solver.blocks.solver.OVERHEAD", 0.0)
+    model = sloshing(tol=1e-5)
+    start = model.start()
+    monkeypatch.setattr("ttsphere.tt_solver.blocks.solver.OVERHEAD", 100.0)
+    end = model.advance(start, 8)
+    assert [model.report(one)["form"] for one in (start, end)] == ["blocks", "dense"]
+    assert model.dataset(end).tracer_dye.min() == 0
+    before, after = (model._solver.snapshot(one._arrays) for one in (start, end))
+    assert after.mass == pytest.approx(before.mass, rel=1e-14)
+    assert after.totals[5] == pytest.approx(before.totals[5], rel=1e-14)
+    monkeypatch.setattr("ttsphere.parallel.resources.memory_available", lambda *_, **__: 1000)
+    with pytest.raises(ttsphere.RunFailed, match=r"to go on dense.* is free"):
+        model.advance(start, 8)
+
+
 @pytest.mark.parametrize(
     ("options", "reason"),
     [

@@ -12,13 +12,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ttsphere.errors import RunFailed
+from ttsphere.errors import InputError, RunFailed
 from ttsphere.fv_reference import solver as dense
 from ttsphere.fv_reference.step import DenseState
 from ttsphere.parallel import resources
 from ttsphere.parallel.mesh import gather
 from ttsphere.scheme.problem import Discretisation, Problem
 from ttsphere.sphere.grid import Grid
+from ttsphere.tt_solver.blocks.mass import restoring_shares
 from ttsphere.tt_solver.blocks.solver import BlockSolver, BlockState, TooDense
 from ttsphere.tt_solver.blocks.trains import Stored, of_tiles
 from ttsphere.tt_solver.blocks.tree import Tree
@@ -233,11 +234,10 @@ class FormSolver:
     def _check_free_memory(self, step: int) -> None:
         """The run was admitted with the memory of blocks, and other programs may hold the rest."""
         needed = dense.memory_needed(self.problem.equation, self.discretisation.grid)
-        if needed > (free := resources.memory_available(self.discretisation.mesh)):
-            raise RunFailed(
-                f"step {step}: to go on dense, the run needs about {resources.readable(needed)} of "
-                f"memory, and {resources.readable(free)} is free; free some, or lower --n"
-            )
+        try:
+            resources.check_memory(needed, self.discretisation.mesh, "free some, or lower --n")
+        except InputError as error:
+            raise RunFailed(f"step {step}: to go on dense, {error}") from None
 
     def _formed(self, state: BlockState) -> InEveryCell:
         if self._room < 1 or self.policy.form == "blocks":
@@ -249,16 +249,16 @@ class FormSolver:
         fields = source.variables.formed(source.grid)
         for tracer in source.positive:
             np.maximum(fields[:, tracer], 0, out=fields[:, tracer])
-        # The two forms' beds differ within the tolerance, which the surface makes up for.
         fixed = [gather(group.fields) for group in self.dense.tables.fixed]
         missing = (
             source.totals - dense.DenseSnapshot(equation, source.grid, [fields, *fixed]).totals
         )
-        if not is_transport(equation):
-            unit = equation.content(list(np.eye(len(missing))[0] * equation.scales))
-            fields[:, 0] += equation.content(list(missing)) / (
-                unit * 4 * np.pi * equation.planet.radius**2
-            )
+        if equation.fields[0].bottom:  # the two forms' beds differ within the tolerance
+            missing[0] = equation.content(list(missing))
+        missing = (missing / equation.scales)[: equation.variables] / equation.planet.radius**2
+        shares = restoring_shares(equation, source.variables, missing)
+        for slot in np.flatnonzero(shares):
+            fields[:, slot] += shares[slot] * abs(fields[:, slot])
         return InEveryCell(
             *self.dense.restore({"fields": fields, "step": np.int64(state.step)}), source.errors
         )

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ttsphere.equations.base import Value
 from ttsphere.equations.equation import Equation
 
 
@@ -27,6 +28,16 @@ class Report(NamedTuple):
         """Under their names in the summary."""
         own = self._asdict()
         return {"last_rank": self.rank or None, "needed_ranks": own.pop("needed"), **own}
+
+
+def fading(equation: Equation, before: Value, after: Value) -> Value:
+    """The share of each variable's error that is left when its magnitude has so changed.
+
+    A tracer's errors fade with it, as under a lifetime. A flow's stay as its waves rise and fall.
+    """
+    xp = after.__array_namespace__()
+    is_tracer = np.isin(np.arange(equation.variables), equation.passive)
+    return xp.where(is_tracer, xp.fmin(abs(after / before), 1), 1)
 
 
 def with_inherited(equation: Equation, errors: np.ndarray, magnitudes: np.ndarray) -> np.ndarray:

@@ -18,10 +18,12 @@ from ttsphere.tt.factorise import single_threaded
 from ttsphere.tt_solver.blocks import losses
 from ttsphere.tt_solver.blocks.composite import Blocks, Composite
 from ttsphere.tt_solver.blocks.level import Level, sampled
+from ttsphere.tt_solver.blocks.mass import restoring_shares
 from ttsphere.tt_solver.blocks.refinement import Refinement, united
 from ttsphere.tt_solver.blocks.snapshot import BlockSnapshot
 from ttsphere.tt_solver.blocks.tree import Tree
 from ttsphere.tt_solver.policy import RankPolicy
+from ttsphere.tt_solver.report import fading
 
 # Between two regriddings, a signal may cross this share of a block.
 TRAVEL, LONGEST_STRIDE = 1 / 3, 32
@@ -221,15 +223,9 @@ class BlockSolver(Compiling):
 
     def _with_mass(self, state: BlockState, fields: Composite) -> Composite:
         """The levels disagree on the fluxes between them, within the tolerance."""
-        equation = self.problem.equation
-        if not (invariants := equation.invariants):
+        if not self.problem.equation.invariants:
             return fields
-        scales = np.array(equation.scales[: fields.fields])
-        missing, sizes = scales * (state.totals - fields.totals), scales * fields.mapped(abs).totals
-        shares = np.zeros(fields.fields)
-        for weights, slots in invariants:
-            own = np.isin(np.arange(fields.fields), slots)
-            shares[own] = weights @ (missing - shares * sizes) / (weights @ (own * sizes) or np.inf)
+        shares = restoring_shares(self.problem.equation, fields, state.totals - fields.totals)
         return fields.mapped(lambda values: values + shares[:, None, None] * abs(values))
 
     def _is_faulty(self, fields: Composite) -> bool:
@@ -261,15 +257,15 @@ class BlockSolver(Compiling):
             state = replace(state, held=self._on(state.held, more, positive), ahead=None)
         lost = losses.in_steps(ahead, fields) + losses.in_dropping(fields, wanted)
         lost += losses.REORDERING * self.stride * fields.magnitudes
-        lost += state.lost * _fading(state.held, fields, self.problem.equation.passive)
-        after = BlockState(step, fields, state.totals, lost)
+        lost += state.lost * fading(self.problem.equation, state.held.magnitudes, fields.magnitudes)
         finest = fields.levels[-1].values
         positive = [one for one in positive if finest[:, one].min(initial=0) >= 0]
         fields = self._on(fields, wanted, positive)
         if step // self.stride % RESTORE_EVERY == 0:
             fields = self._with_mass(state, fields)
+        after = BlockState(step, fields, state.totals, lost)
         self._check_cost(wanted, after)
-        return replace(after, held=fields)
+        return after
 
     def _failure(self, state: BlockState, until: int) -> Exception:
         """Names the first faulty step up to `until`."""
@@ -322,12 +318,6 @@ class BlockSolver(Compiling):
         return BlockSnapshot(
             self.problem.equation, setup.grid, fields, self._fixed, positive, allowed, state.lost
         )
-
-
-def _fading(before: Composite, after: Composite, tracers: Sequence[int]) -> np.ndarray:
-    """A tracer's errors fade with it, as under a lifetime. Those of a flow stay."""
-    is_tracer = np.isin(np.arange(after.fields), tracers)
-    return np.where(is_tracer, np.fmin(after.magnitudes / before.magnitudes, 1), 1)
 
 
 def _clipped(blocks: Blocks, positive: list[int]) -> Blocks:

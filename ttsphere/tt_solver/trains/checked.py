@@ -17,6 +17,7 @@ from ttsphere.scheme.solving.health import is_faulty
 from ttsphere.tt import fibres
 from ttsphere.tt.factors import ranks_of
 from ttsphere.tt_solver.policy import SHRINK_EVERY
+from ttsphere.tt_solver.report import fading
 from ttsphere.tt_solver.trains import forcing_check, probes
 from ttsphere.tt_solver.trains.allowance import (
     Allowance,
@@ -148,13 +149,12 @@ def _judged(
         first_doubt[:, 0] == NEVER
     )
     here = jnp.column_stack([jnp.broadcast_to(after.step, worst.shape), found.place])
-    # Errors fade with the field that they are in, as under a tracer's lifetime.
-    fading = jnp.fmin(abs(extent.magnitude / state.extent[0, 1]), 1)
-    fading *= jnp.array([[1], [1], [FADING], [1]], state.error.dtype)
+    left = fading(equation, state.extent[0, 1], extent.magnitude)
+    left *= jnp.array([[1], [1], [FADING], [1]], state.error.dtype)
     after = after._replace(
         extent=jnp.broadcast_to(jnp.stack(extent), state.extent.shape),
         error=jnp.hypot(
-            state.error * fading,
+            state.error * left,
             jnp.stack([0 * found.rms, found.lasting, found.rms, found.peak], 1),
         ),
         doubt=jnp.hstack([jnp.where(is_first[:, None], here, first_doubt), given_up]),
