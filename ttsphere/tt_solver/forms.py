@@ -33,7 +33,7 @@ SMALLEST_FOR_BLOCKS = 256
 # The share of the machine's memory that a run may choose to take.
 MEMORY_SHARE = 0.7
 # The memory of blocks that cost one dense step, over that of the dense solver.
-BLOCK_MEMORY = 1.5
+BLOCK_MEMORY = 1.0
 # A time mean makes blocks this many times dearer, since their levels must agree at every step.
 MEAN_COST = 4
 

@@ -32,7 +32,7 @@ REDO_ABOVE = 16
 # The state's mass is restored at every so many regriddings, and that of each output.
 RESTORE_EVERY = 16
 # What a step costs in a block's cell, over one in the dense solver's, with the regridding.
-OVERHEAD = 2.0
+OVERHEAD = 3.0
 
 
 class TooDense(Exception):
