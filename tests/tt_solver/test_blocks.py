@@ -2,6 +2,7 @@
 
 import json
 
+import jax.numpy as jnp
 import numpy as np
 import pytest
 import xarray as xr
@@ -142,7 +143,10 @@ def test_dry_air_water_and_a_tracer_are_conserved_in_rain_on_uneven_levels(tmp_p
     )
     (table := tmp_path / "levels.txt").write_text("5000 0\n9000 0.5\n3000 0.85\n0 1\n")
     options = {"n": 80, "levels": table, "physics": "simple", "sea_temperature": 290}
+    options |= {"latlon": "360x180"}
     ttsphere.run(problem, form="blocks", tol=1e-5, steps=6, out=tmp_path / "run", **options)
+    for name in ("fields.nc", "latlon.nc"):
+        assert xr.load_dataset(tmp_path / "run" / name).precipitation.min() == 0
     summary = json.loads((tmp_path / "run" / "summary.json").read_bytes())
     assert summary["dense_share"] < 0.5
     assert xr.load_dataset(tmp_path / "run" / "fields.nc").precipitation.max() > 1
@@ -161,17 +165,18 @@ def test_a_run_that_fills_the_sphere_with_detail_goes_on_dense(winds, monkeypatc
     assert abs(auto.dataset(end).tracer - theirs).max() < 1e-8 * theirs.max()
 
 
+def patch_of_dye(lon, lat):
+    return np.maximum(1 - (lon**2 + lat**2) / 15**2, 0) ** 4
+
+
 @pytest.fixture(scope="module")
 def sloshing():
     """Its wind starts from zero and ebbs again, and interpolation takes its dye below zero."""
 
-    def dye(lon, lat):
-        return np.maximum(1 - (lon**2 + lat**2) / 15**2, 0) ** 4
-
     problem = cases.from_functions(
         height=lambda lon, lat: 5000 + 200 * np.sin(np.radians(lat)),
         bed=lambda lon, lat: 500 * np.exp(-(lon**2 + lat**2) / 30**2),
-        tracers={"dye": dye},
+        tracers={"dye": patch_of_dye},
     )
     return lambda **options: Model(problem, n=80, **options)
 
@@ -201,6 +206,53 @@ def test_going_on_dense_keeps_masses_and_signs_and_needs_free_memory(sloshing, m
     monkeypatch.setattr("ttsphere.parallel.resources.memory_available", lambda *_, **__: 1000)
     with pytest.raises(ttsphere.RunFailed, match=r"to go on dense.* is free"):
         model.advance(start, 8)
+
+
+@pytest.fixture
+def sudden_ripples(monkeypatch):
+    """Detail comes everywhere at once, between two regriddings, so the run must go on dense."""
+    monkeypatch.setattr("ttsphere.tt_solver.forms.SMALLEST_FOR_BLOCKS", 80)
+    monkeypatch.setattr("ttsphere.tt_solver.blocks.solver.OVERHEAD", 1.0)
+    monkeypatch.setattr("ttsphere.tt_solver.forms.MEAN_COST", 1)
+
+    def ripples(fields, _, seconds):
+        return {"height": 1e-3 * jnp.sin(50 * fields["tracer_latitude"]) * (seconds > 2500)}
+
+    tracers = {"dye": patch_of_dye, "latitude": lambda _, lat: 1 + np.sin(np.radians(lat))}
+    problem = cases.from_functions(height=5000.0, tracers=tracers)
+    return {"problem": problem, "n": 80, "tendency": ripples, "dt": 400, "tol": 1e-6}
+
+
+def test_pauses_do_not_move_the_step_at_which_a_run_goes_on_dense(sudden_ripples):
+    model = Model(**sudden_ripples)
+    paused = start = model.start()
+    for _ in range(12):
+        paused = model.advance(paused, 1)
+    assert [model.report(one)["form"] for one in (start, paused)] == ["blocks", "dense"]
+    xr.testing.assert_equal(model.dataset(paused), model.dataset(model.advance(start, 12)))
+
+
+def test_a_mean_over_the_change_to_dense_stays_positive_and_resumes(sudden_ripples, tmp_path):
+    options = {"mean_every": 1, "output_every": 1, "progress": False}
+    whole = ttsphere.run(**sudden_ripples, **options, steps=9, out=tmp_path / "whole")
+    first = ttsphere.run(**sudden_ripples, **options, steps=3, out=tmp_path / "cut")
+    assert (first.summary["form"], whole.summary["form"]) == ("blocks", "dense")
+    own = {name: sudden_ripples[name] for name in ("problem", "tendency")}
+    ttsphere.resume(first.directory, **own, steps=9, progress=False)
+    means = [xr.load_dataset(one.directory / "means.nc").tracer_dye for one in (whole, first)]
+    assert means[0].min() == 0
+    xr.testing.assert_equal(*means)
+
+
+def test_a_sink_takes_a_tracer_below_zero_where_there_is_no_fine_block():
+    problem = cases.from_functions(height=5000.0, tracers={"dye": 0.01})
+    model = Model(problem, n=80, form="blocks", tendency=lambda *_: {"tracer_dye": -1e-5})
+    for steps in (7, 16):
+        state = model.advance(model.start(), steps)
+        assert model.report(state)["dense_share"] == 0
+        exact = 0.01 - 1e-5 * steps * model.dt
+        assert exact < 0
+        np.testing.assert_allclose(model.dataset(state).tracer_dye, exact, rtol=1e-9)
 
 
 @pytest.mark.parametrize(

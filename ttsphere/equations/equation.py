@@ -152,6 +152,11 @@ class Equation(Conversions):
         """The variables of the tracers."""
         return self.slots(*(field for field in self.state_fields if field.tracer))
 
+    @property
+    def accumulations(self) -> tuple[int, ...]:
+        """The variables that only ever grow from zero, so that no output may show them below it."""
+        return ()
+
     @cached_property
     def damped(self) -> tuple[int, ...]:
         """The variables that viscosity and hyperdiffusion act on.

@@ -25,7 +25,7 @@ from ttsphere.equations.fields import Field
 from ttsphere.equations.levels import GAMMA, GAS_CONSTANT, PRESSURE, Levels, upright
 from ttsphere.equations.named import Named, Place
 from ttsphere.equations.shallow_water import FROUDE
-from ttsphere.equations.water import EXCHANGES, KINDS, VAPOUR, lightness, with_gain
+from ttsphere.equations.water import EXCHANGES, FALLEN, KINDS, VAPOUR, lightness, with_gain
 from ttsphere.errors import InputError
 
 TEMPERATURE = 288.0  # K: the unit of temperature
@@ -154,6 +154,10 @@ class Primitive(Equation):
         if self.physics.conserves_water:
             found.append(Invariant(np.add(water, self.planet.gravity * lost), self.slots(VAPOUR)))
         return [*found, Invariant(self.mass_weights(self.fields[0]) - water, (0,))]
+
+    @property
+    def accumulations(self) -> tuple[int, ...]:
+        return self.slots(*(one for one in self.state_fields if one.name == FALLEN))
 
     def mass_weights(self, field: Field) -> np.ndarray:
         weights = super().mass_weights(field)

@@ -16,7 +16,8 @@ from ttsphere.errors import InputError
 VAPOUR, CLOUD, RAIN = "specific_humidity", "cloud_water", "rain_water"
 LATENT_HEAT = 2.5e6  # J/kg
 # The physics' sums of what has crossed the ground, and their signs as a loss to the air.
-EXCHANGES = {"precipitation": 1, "evaporation": -1}
+FALLEN = "precipitation"
+EXCHANGES = {FALLEN: 1, "evaporation": -1}
 
 
 class Kind(NamedTuple):

@@ -300,11 +300,12 @@ class SphereModel:
         return with_levels(flat, self.quantities)
 
     def _never_negative(self, snapshot: Snapshot) -> tuple[str, ...]:
-        """The tracers that are kept at zero or above, and that no sink has taken lower."""
+        """Rain, and the tracers that the limiter keeps and that no sink has taken below zero."""
         equation, kept = self.problem.equation, set(self.positive)
         for face, rows, columns, _ in self._error_bands(snapshot) if self.may_turn_negative else ():
             kept -= set(np.flatnonzero(snapshot.sample(face, rows, columns).min(axis=(1, 2)) < 0))
-        return tuple(one.name for one in equation.fields if kept & set(equation.slots(one)))
+        kept |= set(equation.accumulations)
+        return tuple(one.name for one in equation.state_fields if kept & set(equation.slots(one)))
 
     def map_bands(self, snapshot: Snapshot, size: str) -> Iterator[Band]:
         lon, lat = sphere_layouts.map_axes(size)

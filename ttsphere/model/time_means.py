@@ -37,6 +37,7 @@ class TimeMean:
         self.solver, self.stride = solver, stride
         self.notes: list[str] = []
         self._blocks: Composite | None = None
+        self._is_positive: Any = True  # of each variable, in every state that `_blocks` sums
         self._whole: jax.Array | None = None
         self._terms: list[Factors] = []
 
@@ -50,11 +51,11 @@ class TimeMean:
 
     def advance(self, state: Any, steps: int) -> Any:
         """As the solver's. The steps must not pass the interval's end."""
-        before = self._whole, self._blocks, list(self._terms)
+        before = self._whole, self._blocks, self._is_positive, list(self._terms)
         try:
             return self._advanced(state, steps)
         except BaseException:  # the caller keeps `state`, and may save it with these sums
-            self._whole, self._blocks, self._terms = before
+            self._whole, self._blocks, self._is_positive, self._terms = before
             raise
 
     def _advanced(self, state: Any, steps: int) -> Any:
@@ -76,21 +77,22 @@ class TimeMean:
         self._add(state, -0.5)
         last, whole, blocks = self.solver.snapshot(state), self._whole, self._blocks
         sums = [self._rounded()] if self._terms else []
-        self._whole, self._blocks, self._terms = None, None, []
+        positive = np.flatnonzero(self._is_positive).tolist()
+        self._whole, self._blocks, self._is_positive, self._terms = None, None, True, []
         if whole is None and blocks:
-            return replace(last, variables=blocks.mapped(lambda values: values / self.stride))
+            variables = blocks.mapped(lambda values: values / self.stride)
+            return replace(last, variables=variables, positive=positive)
         if whole is None:
             mean = Factors(sums[0].bases, sums[0].core / self.stride)
             return replace(last, groups=[mean, *last.groups[1:]])
-        total = (
-            gather(whole) + sum(map(_expanded, sums)) + (blocks.formed(last.grid) if blocks else 0)
-        )
+        total = gather(whole) + sum(map(_expanded, sums))
+        total += blocks.formed(last.grid, positive) if blocks else 0
         fixed = [_expanded(one) if isinstance(one, Factors) else one for one in last.groups[1:]]
         return DenseSnapshot(last.equation, last.grid, [total / self.stride, *fixed])
 
     def saved(self) -> dict[str, Any]:
         sums: dict[str, Any] = {f"term_{i}": term._asdict() for i, term in enumerate(self._terms)}
-        sums |= self._blocks.arrays if self._blocks else {}
+        sums |= self._blocks.arrays | {"is_positive": self._is_positive} if self._blocks else {}
         return sums | ({} if self._whole is None else {"whole": gather(self._whole)})
 
     def restore(self, arrays: Mapping[str, Any]) -> None:
@@ -99,6 +101,7 @@ class TimeMean:
         self._whole = self._placed(arrays["whole"]) if "whole" in arrays else None
         if any(name.startswith("blocks_") for name in arrays):
             self._blocks = self.solver.blocks.composite(arrays)
+            self._is_positive = np.asarray(arrays.get("is_positive", False))
 
     def _placed(self, array: np.ndarray) -> jax.Array:
         with jax.enable_x64(True):
@@ -111,7 +114,9 @@ class TimeMean:
 
     def _add(self, state: Any, weight: float) -> None:
         if isinstance(state, BlockState):
-            term = self.solver.snapshot(state).variables.mapped(lambda values: weight * values)
+            snapshot = self.solver.snapshot(state)
+            term = snapshot.variables.mapped(lambda values: weight * values)
+            self._is_positive = self._is_positive & np.isin(range(term.fields), snapshot.positive)
             self._blocks = self._blocks + term if self._blocks else term
             return
         if not isinstance(state, TTState):

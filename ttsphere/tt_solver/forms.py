@@ -35,7 +35,7 @@ MEMORY_SHARE = 0.7
 # The memory of blocks that cost one dense step, over that of the dense solver.
 BLOCK_MEMORY = 1.0
 # A time mean makes blocks this many times dearer, since their levels must agree at every step.
-MEAN_COST = 4
+MEAN_COST = 3
 
 
 class InEveryCell(NamedTuple):
@@ -246,9 +246,7 @@ class FormSolver:
         note = f"from step {state.step} the run is dense, since blocks would no longer pay"
         self._notes += [note] * (note not in self._notes)
         source, equation = self.blocks.snapshot(state), self.problem.equation
-        fields = source.variables.formed(source.grid)
-        for tracer in source.positive:
-            np.maximum(fields[:, tracer], 0, out=fields[:, tracer])
+        fields = source.variables.formed(source.grid, source.positive)
         fixed = [gather(group.fields) for group in self.dense.tables.fixed]
         missing = (
             source.totals - dense.DenseSnapshot(equation, source.grid, [fields, *fixed]).totals

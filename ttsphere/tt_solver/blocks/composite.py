@@ -5,7 +5,7 @@ level they are zero.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
@@ -253,14 +253,16 @@ class Composite:
             f"{name}_{k}": part for k, one in held for name, part in zip(names, one, strict=True)
         }
 
-    def formed(self, grid: Grid) -> np.ndarray:
-        """Every cell of the finest grid, on its tiles."""
+    def formed(self, grid: Grid, positive: Iterable[int] = ()) -> np.ndarray:
+        """Every cell of the finest grid, on its tiles. The `positive` fields are clipped at 0."""
         cells = np.arange(grid.tile_size)
         tiles = np.empty((grid.tile_count, self.fields, len(cells), len(cells)))
         for tile, fields in enumerate(tiles):
             face, row, column = grid.tile_origin(tile)
             for band in row_bands(len(cells), len(cells)):
                 fields[:, band] = self.sample(face, row + band, column + cells)
+        for field in positive:
+            np.maximum(tiles[:, field], 0, out=tiles[:, field])
         return tiles
 
     @cached_property

@@ -176,9 +176,12 @@ class BlockSolver(Compiling):
         totals, lost = (np.asarray(arrays[name]) for name in ("totals", "lost"))
         return BlockState(int(arrays["step"]), self.composite(arrays), totals, lost)
 
-    def _positive(self, state: BlockState) -> list[int]:
-        """The tracers that interpolation must not take below zero."""
-        setup, levels = self.discretisation, state.held.levels
+    def _positive(self, fields: Composite) -> list[int]:
+        """The tracers that interpolation must not take below zero.
+
+        Ask before any interpolation, when only the start or a sink can have taken one there.
+        """
+        setup, levels = self.discretisation, fields.levels
         return [
             tracer
             for tracer in setup.positive
@@ -188,7 +191,7 @@ class BlockSolver(Compiling):
 
     def _surrounded(self, state: BlockState) -> Composite:
         """The blocks to step. The first level ends where all is zero, and needs none round it."""
-        levels, positive = [], self._positive(state)
+        levels, positive = [], self._positive(state.held)
         for level, (numbers, _) in enumerate(state.held.levels):
             numbers = self.tree.surrounded(level, numbers) if level else numbers
             levels.append(_clipped(state.held.blocks(level, numbers), positive))
@@ -241,7 +244,7 @@ class BlockSolver(Compiling):
 
     def _regridded(self, state: BlockState, step: int) -> BlockState:
         """At the next regridding, which is at `step`."""
-        refinement, positive = self.refinement, self._positive(state)
+        refinement, positive = self.refinement, self._positive(state.held)
         while True:
             ahead, held = self._ahead(state, step), [one.numbers for one in state.held.levels]
             fields = self._reconciled(state, ahead)
@@ -253,14 +256,14 @@ class BlockSolver(Compiling):
             more = united(held, wanted)
             if verdict.excess <= REDO_ABOVE or _are_same(held, more):
                 break
+            # Back to the last regridding, wherever the run has paused since.
+            state = replace(state, step=step - self.stride, ahead=None)
             self._check_cost(more, state)
-            state = replace(state, held=self._on(state.held, more, positive), ahead=None)
+            state = replace(state, held=self._on(state.held, more, positive))
         lost = losses.in_steps(ahead, fields) + losses.in_dropping(fields, wanted)
         lost += losses.REORDERING * self.stride * fields.magnitudes
         lost += state.lost * fading(self.problem.equation, state.held.magnitudes, fields.magnitudes)
-        finest = fields.levels[-1].values
-        positive = [one for one in positive if finest[:, one].min(initial=0) >= 0]
-        fields = self._on(fields, wanted, positive)
+        fields = self._on(fields, wanted, self._positive(ahead))
         if step // self.stride % RESTORE_EVERY == 0:
             fields = self._with_mass(state, fields)
         after = BlockState(step, fields, state.totals, lost)
@@ -305,7 +308,8 @@ class BlockSolver(Compiling):
                         ahead.levels[level], interval, rest * dt, first, 1
                     )
                 ahead = ahead.with_level(level, blocks)
-        return self._reconciled(state, ahead)
+        held = [numbers for numbers, _ in state.held.levels]
+        return self._on(self._reconciled(state, ahead), held, self._positive(ahead))
 
     @single_threaded
     def snapshot(self, state: BlockState) -> BlockSnapshot:
@@ -313,8 +317,7 @@ class BlockSolver(Compiling):
 
     def _snapshot(self, state: BlockState, fields: Composite) -> BlockSnapshot:
         setup, allowed = self.discretisation, self.refinement.tolerances_of(fields, state.step)
-        finest = fields.levels[-1].values
-        positive = [one for one in self._positive(state) if finest[:, one].min(initial=0) >= 0]
+        positive = [*self._positive(fields), *self.problem.equation.accumulations]
         return BlockSnapshot(
             self.problem.equation, setup.grid, fields, self._fixed, positive, allowed, state.lost
         )

@@ -136,8 +136,13 @@ class TTSnapshot:
     def undershoots(self) -> list[float]:
         """For `Cores`, in SI units."""
         scales = self.equation.scales[: self.equation.variables]
-        depths = undershoots(self.setup, self.allowed, self.extent) * scales
-        return np.minimum(depths, np.finfo(float).max).tolist()
+        return np.minimum(self._undershoots * scales, np.finfo(float).max).tolist()
+
+    @cached_property
+    def _undershoots(self) -> np.ndarray:
+        depths = np.array(undershoots(self.setup, self.allowed, self.extent))
+        depths[list(self.equation.accumulations)] = np.inf
+        return depths
 
     def telling_lines(self, face: int, most: int) -> list[np.ndarray]:
         """At most so many rows, and columns, through the face's small features."""
@@ -155,10 +160,8 @@ class TTSnapshot:
             bases[tile, 0][:, rows].T @ core[tile] @ bases[tile, 1][:, columns]
             for bases, core in self.groups
         ]
-        if self.setup.positive:
-            blocks[0] = without_undershoots(
-                blocks[0], undershoots(self.setup, self.allowed, self.extent)
-            )
+        if self._undershoots.any():
+            blocks[0] = without_undershoots(blocks[0], self._undershoots)
         return np.concatenate(blocks)
 
     def sample(self, face: int, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
