@@ -79,7 +79,7 @@ def at_corners(fields: Composite) -> np.ndarray:
             if is_held:
                 own = blocks.values[place, :, :: 1 - 2 * down, :: 1 - 2 * right]
                 more, fewer = (rule @ own[:, : len(rule), : len(rule)] @ rule for rule in rules)
-                misses[corner] = abs(more - fewer)
+                misses[corner] = abs(more - fewer) * (level < tree.depth)
     largest = np.max([np.zeros(fields.fields), *misses.values()], axis=0)
     return np.stack([largest, 0 * largest])
 
