@@ -30,14 +30,19 @@ class Report(NamedTuple):
         return {"last_rank": self.rank or None, "needed_ranks": own.pop("needed"), **own}
 
 
+def in_waves(equation: Equation) -> np.ndarray:
+    """Of each variable, whether waves turn it into others."""
+    grouped = (field for field in equation.state_fields if field.group)
+    return np.isin(np.arange(equation.variables), equation.slots(*grouped))
+
+
 def fading(equation: Equation, before: Value, after: Value) -> Value:
     """The share of each variable's error that is left when its magnitude has so changed.
 
-    A tracer's errors fade with it, as under a lifetime. A flow's stay as its waves rise and fall.
+    Errors fade with their field, as under a tracer's lifetime, but not as waves rise and fall.
     """
     xp = after.__array_namespace__()
-    is_tracer = np.isin(np.arange(equation.variables), equation.passive)
-    return xp.where(is_tracer, xp.fmin(abs(after / before), 1), 1)
+    return xp.where(in_waves(equation), 1, xp.fmin(abs(after / before), 1))
 
 
 def with_inherited(equation: Equation, errors: np.ndarray, magnitudes: np.ndarray) -> np.ndarray:

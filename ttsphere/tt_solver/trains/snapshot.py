@@ -12,7 +12,7 @@ from ttsphere.scheme.solving.tiled import sample_face
 from ttsphere.sphere.grid import Grid
 from ttsphere.tt import TensorTrain
 from ttsphere.tt.factors import Factors, ranks_of, to_train, unpadded
-from ttsphere.tt_solver.report import Report, in_units, with_inherited
+from ttsphere.tt_solver.report import Report, in_units, in_waves, with_inherited
 from ttsphere.tt_solver.trains.allowance import (
     Allowance,
     Extent,
@@ -26,8 +26,9 @@ from ttsphere.tt_solver.trains.features import lines_through
 from ttsphere.tt_solver.trains.probes import PEAK_OVER_RMS
 
 # Errors of n steps add up to n to this power times their root sum of squares. It would be 0 if
-# they were independent, and 0.5 if they were all the same.
-COHERENCE, PEAK_COHERENCE = 0.4, 0.25
+# they were independent, and 0.5 if they were all the same. They are for the rms, for the
+# largest in a cell, and for that where waves disperse it.
+COHERENCE, PEAK_COHERENCE, WAVE_COHERENCE = 0.4, 0.3, 0.1
 # A feature is worth measuring if its norm is over this many of a cell's allowances.
 FAINTEST = 0.01
 
@@ -83,8 +84,12 @@ class TTSnapshot:
 
     def _largest_errors(self) -> np.ndarray:
         once, _, _, peaks = self.error.max(axis=0)
-        own = np.hypot(PEAK_OVER_RMS * once, max(self.step, 1) ** PEAK_COHERENCE * peaks)
-        return with_inherited(self.equation, own, self.extent.magnitude)
+
+        def summed(coherence: float) -> np.ndarray:
+            own = np.hypot(PEAK_OVER_RMS * once, max(self.step, 1) ** coherence * peaks)
+            return with_inherited(self.equation, own, self.extent.magnitude)
+
+        return np.where(in_waves(self.equation), summed(WAVE_COHERENCE), summed(PEAK_COHERENCE))
 
     @cached_property
     def report(self) -> Report:
