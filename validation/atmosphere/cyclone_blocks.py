@@ -64,7 +64,7 @@ def tables(runs: dict) -> tuple[str, str]:
     lately = np.diff(dense, prepend=0) / np.diff(ours["seconds"], prepend=0)
     by_hour = [["Hour", "Cells that are dense", "Gain in that hour", "Gain so far"]]
     last = len(ours["steps"])
-    for hour in sorted({1, *range(3, last, 3), last}):
+    for hour in sorted({1, *range(3, last, 3), last - 1, last}):
         gains = lately[hour - 1], dense[hour - 1] / ours["seconds"][hour - 1]
         by_hour.append(
             [str(hour), f"{ours['shares'][hour - 1]:.1%}", *(f"{one:.1f}×*" for one in gains)]
