@@ -5,14 +5,12 @@ Each run's results are kept in runs/nonhydrostatic/, and are not computed again.
 
 import functools
 import resource
-import subprocess
 import time
 from pathlib import Path
 
 import click
 import matplotlib.pyplot as plt
 import numpy as np
-from scipy.interpolate import make_interp_spline
 from scipy.optimize import curve_fit
 
 import ttsphere
@@ -117,46 +115,22 @@ def mountain_run(n, levels, nonhydrostatic):
     return {"lon": lon, "km": height / 1000, "warming": temperature - 300}
 
 
-def peer_run(python):
-    """On 8 elements a side, which have as many points as C24, and on the same 20 levels."""
-    path, table = RUNS / "pyses.npz", RUNS / "levels.npz"
-    if not path.exists():
-        levels = ttsphere.cases.build("mountain-waves", levels=20).equation.vertical
-        np.savez(table, a=levels.a, b=levels.b)
-        script = Path(__file__).with_name("spectral_element.py")
-        subprocess.run([python, script, "8", table, "2400", path], check=True)
-    return dict(np.load(path))
-
-
-def below_sponge(run):
-    """The warming on a grid that all the runs share: (height, longitude)."""
-    rows = [np.interp(np.arange(360), run["lon"], row, period=360) for row in run["warming"]]
-    return make_interp_spline(run["km"].mean(axis=1)[::-1], rows[::-1], 1)(np.arange(1, 20))
-
-
 @main.command("mountain-waves")
-@click.argument("python")
-def mountain_waves(python):
-    """PYTHON is one that has `pyses`."""
-    runs = {
-        "C24": mountain_run(24, 20, True),
-        "pyses": peer_run(python),
-        "C36": mountain_run(36, 30, True),
-        "C36, hydrostatic": mountain_run(36, 30, False),
-    }
-    figure, panels = plt.subplots(4, figsize=(9, 9), sharex=True, layout="constrained")
-    for panel, (title, run) in zip(panels, runs.items(), strict=True):
+@click.option("--n", default=36)
+@click.option("--levels", default=30)
+def mountain_waves(n, levels):
+    figure, panels = plt.subplots(2, figsize=(9, 5.5), sharex=True, layout="constrained")
+    for panel, title in zip(panels, ("Non-hydrostatic", "Hydrostatic"), strict=True):
+        run = mountain_run(n, levels, title != "Hydrostatic")
         low = run["warming"][run["km"].mean(axis=1) < 20]
         power = np.sum(abs(np.fft.rfft(low)[:, 1:]) ** 2, axis=0)
-        pair = [below_sponge(one).ravel() for one in (run, runs["pyses"])]
-        print(title, f"largest {abs(low).max():.2f} K; rms {np.sqrt(np.mean(pair[0] ** 2)):.3f} K")
-        print(f"  correlation with pyses {np.corrcoef(pair)[0, 1]:.3f}")
-        print(f"  variance under four cells {power[len(power) // 2 :].sum() / power.sum():.1e}")
+        print(title, f"largest {abs(low).max():.2f} K; ", end="")
+        print(f"variance in waves under four cells {power[n:].sum() / power.sum():.1e}")
         lon, bands = np.broadcast_to(run["lon"], run["km"].shape), np.linspace(-1.3, 1.3, 14)
         drawn = panel.contourf(lon, run["km"], run["warming"], bands, cmap="RdBu_r", extend="both")
         panel.set(title=title, ylabel="height, km")
     panels[-1].set_xlabel("longitude")
-    figure.colorbar(drawn, ax=panels, label="temperature less 300 K at 2400 s", aspect=40)
+    figure.colorbar(drawn, ax=panels, label="temperature less 300 K at 2400 s")
     save(figure, "mountain-waves")
 
 
