@@ -9,7 +9,8 @@ from ttsphere.sphere.topology import across
 
 # Cells along a block's side. Larger blocks hold more needless cells, and smaller ones more halo.
 BEST_SIZE = 32
-# The first two levels cover the sphere. They cost next to nothing from this depth on.
+# The first two levels cover the sphere, so they should have few blocks. From this depth on they
+# cost next to nothing beside a dense run.
 ENOUGH_DEPTH = 4
 
 
@@ -35,8 +36,9 @@ class Tree:
             count = grid.n // size
             return cls(grid.n, size, is_nested * ((count & -count).bit_length() - 1), grid.order)
 
-        def badness(tree: "Tree") -> tuple[int, int]:
-            return -min(tree.depth, ENOUGH_DEPTH), abs(tree.size - BEST_SIZE)
+        def badness(tree: "Tree") -> tuple[int, int, int]:
+            coarsest = tree.count(0) if is_nested else 0
+            return -min(tree.depth, ENOUGH_DEPTH), coarsest, abs(tree.size - BEST_SIZE)
 
         sizes = [size for size in cls.SIZES if grid.n % size == 0 and grid.n > size]
         return min(map(deepest, sizes), key=badness, default=None)
