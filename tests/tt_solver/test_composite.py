@@ -26,6 +26,11 @@ def fields(points):
     return np.stack([2 + points[2] + bump(points), 1e-9 * bump(points)])
 
 
+@pytest.mark.parametrize("n", [384, 1536, 2048, 5120])
+def test_the_coarsest_grid_has_one_block_a_face_where_it_can(n):
+    assert Tree.on(Grid(n)).count(0) == 1
+
+
 @pytest.fixture(scope="module", params=[Grid(160, 2, 5), Grid(168, 1, 5)], ids=["even", "odd"])
 def held(request):
     """A bump on a cube's corner, with finer blocks round it only."""
