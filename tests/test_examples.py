@@ -35,11 +35,13 @@ def test_thermal_shallow_water_keeps_a_balanced_flow_in_both_solvers(order, erro
     assert abs(dense.height - fields.height[-1]).max() < 0.1 * error
 
 
+@pytest.mark.slow
 def test_each_stepper_shows_its_order(tmp_path):
     orders = example("another_stepper.py")["main"](tmp_path / "p.png", 16, 0.125, (24, 48))
     np.testing.assert_allclose(orders, [4, 3, 2], atol=0.15)
 
 
+@pytest.mark.slow
 def test_a_rule_that_follows_the_waves_loses_less(tmp_path):
     last = example("another_rounding.py")["main"](tmp_path / "p.png", 16, (0.125,), order=2)
     assert 0 < 10 * last["About the mean"] < last["Plain SVD"] < 5

@@ -131,6 +131,7 @@ def test_sound_from_a_warm_patch_needs_no_fine_blocks():
     assert abs(ours - dense).max() < 0.002 * np.ptp(dense.values)
 
 
+@pytest.mark.slow
 def test_dry_air_water_and_a_tracer_are_conserved_in_rain_on_uneven_levels(tmp_path):
     def patch(lon, lat, pressure):
         return np.exp(-(lon**2 + lat**2) / 8**2) * (pressure / 1e5) ** 3
@@ -181,6 +182,7 @@ def sloshing():
     return lambda **options: Model(problem, n=80, **options)
 
 
+@pytest.mark.slow
 def test_the_error_estimate_follows_errors_from_the_wind_to_the_height(sloshing):
     models = sloshing(form="blocks", tol=1e-5), sloshing(backend="dense")
     states = [model.start() for model in models]
@@ -223,6 +225,7 @@ def sudden_ripples(monkeypatch):
     return {"problem": problem, "n": 80, "tendency": ripples, "dt": 400, "tol": 1e-6}
 
 
+@pytest.mark.slow
 def test_pauses_do_not_move_the_step_at_which_a_run_goes_on_dense(sudden_ripples):
     model = Model(**sudden_ripples)
     paused = start = model.start()
@@ -232,6 +235,7 @@ def test_pauses_do_not_move_the_step_at_which_a_run_goes_on_dense(sudden_ripples
     xr.testing.assert_equal(model.dataset(paused), model.dataset(model.advance(start, 12)))
 
 
+@pytest.mark.slow
 def test_a_mean_over_the_change_to_dense_stays_positive_and_resumes(sudden_ripples, tmp_path):
     options = {"mean_every": 1, "output_every": 1, "progress": False}
     whole = ttsphere.run(**sudden_ripples, **options, steps=9, out=tmp_path / "whole")
